@@ -1,0 +1,1 @@
+"""Private, federated anomaly detection for 5G telemetry."""

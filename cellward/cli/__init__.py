@@ -1,0 +1,1 @@
+"""The `cellward` command. It holds no logic of its own."""

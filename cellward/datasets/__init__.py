@@ -1,0 +1,1 @@
+"""The synthetic network and public data sets."""

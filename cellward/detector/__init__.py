@@ -1,0 +1,1 @@
+"""The model, its training, its scores and its threshold."""

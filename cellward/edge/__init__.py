@@ -1,0 +1,1 @@
+"""An edge's part in a round."""

@@ -1,0 +1,57 @@
+"""Files and folders that appear whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cellward.errors import CellwardError
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a draft to write; on success it is flushed to disk and replaces `path`."""
+    if path.is_dir():
+        raise CellwardError(f"{path} is a folder: name a file to write.")
+    if path.exists() and not path.is_file():
+        yield path  # A pipe or a device such as /dev/stdout must be written, not replaced.
+        return
+    with _draft_of(path.resolve()) as draft:
+        yield draft
+        _flush(draft)
+        draft.replace(path.resolve())
+    _flush(path.resolve().parent)
+
+
+@contextmanager
+def whole_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
+    """Yield a draft folder that becomes `path` on success. Only `replace` removes an old one."""
+    path = path.resolve()
+    if not replace and path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise CellwardError(f"{path} already exists: choose another folder.")
+    with _draft_of(path) as draft:
+        draft.mkdir()
+        yield draft
+        if replace and path.exists():
+            path.rename(draft.with_name(f"{draft.name}.old"))
+        draft.rename(path)
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".draft-", dir=path.parent))
+    try:
+        yield scratch / path.name
+    finally:
+        shutil.rmtree(scratch)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

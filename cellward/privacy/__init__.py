@@ -1,0 +1,1 @@
+"""Plans, noise, accounting and the ledger."""

@@ -1,0 +1,40 @@
+"""The base of every setting and stored record: frozen, finite, and without unknown keys."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from cellward.errors import CellwardError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def checked(cls, **fields: object) -> Self:
+        """Build from a user's values; a bad one raises `CellwardError`."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise CellwardError(first_problem(error)) from None
+
+    def changed(self, **fields: object) -> Self:
+        """A copy with some fields replaced, validated again."""
+        return self.checked(**(dict(self) | fields))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a JSON file; a damaged one raises `CellwardError`."""
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise CellwardError(f"{path} cannot be used: {first_problem(error)}") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    """One line on the first failed field. It leaves the value out, which may be private."""
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    field = ".".join(map(str, problem["loc"]))
+    return f"{field}: {message}" if field else message

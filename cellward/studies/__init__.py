@@ -1,0 +1,1 @@
+"""The one-process federation and its evaluation."""

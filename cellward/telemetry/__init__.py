@@ -1,0 +1,1 @@
+"""From files of KPIs to clean rows and windows per subscriber."""

@@ -1,0 +1,30 @@
+"""Which columns of a table mean what."""
+
+from pydantic import Field
+
+from cellward.settings import Settings
+
+
+class Columns(Settings):
+    """What a user says about a table. Whatever is left out comes from the recognised profile."""
+
+    time: str | None = None
+    entity: str | None = None
+    label: str | None = None
+    cell: str | None = None
+    features: tuple[str, ...] | None = None
+    counters: tuple[str, ...] | None = None
+    max_gap: float | None = Field(default=None, gt=0, description="seconds")
+
+
+class Mapping(Settings):
+    """The settled meaning of a table's columns, which a run remembers."""
+
+    profile: str | None
+    time: str | None
+    entity: str | None
+    label: str | None
+    cell: str | None
+    features: tuple[str, ...] = Field(min_length=1)
+    counters: tuple[str, ...]
+    max_gap: float = Field(gt=0, description="seconds between rows that still share a window")

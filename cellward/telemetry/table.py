@@ -1,0 +1,28 @@
+"""Clean telemetry in memory."""
+
+from dataclasses import dataclass
+
+from cellward.arrays import Flags, Floats, Indices
+from cellward.telemetry.mapping import Mapping
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    """Rows sorted by subscriber, then time, without duplicates."""
+
+    mapping: Mapping
+    subscribers: tuple[str, ...]
+    """Identifiers exactly as in the input."""
+    subscriber: Indices
+    """(rows,) position in `subscribers`."""
+    time: Indices
+    """(rows,) microseconds since 1970, UTC."""
+    values: Floats
+    """(rows, features) finite, in real units; counters have become rates per second."""
+    attack: Flags | None
+    """(rows,) the label, if the table has one."""
+    cells: tuple[str, ...]
+    cell: Indices | None
+    """(rows,) position in `cells`, if the table has a cell column."""
+    notes: dict[str, int]
+    """How many rows or cells were dropped or mended, by reason."""
