@@ -1,6 +1,6 @@
 """Clean telemetry in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cellward.arrays import Flags, Floats, Indices
 from cellward.telemetry.mapping import Mapping
@@ -26,3 +26,17 @@ class Telemetry:
     """(rows,) position in `cells`, if the table has a cell column."""
     notes: dict[str, int]
     """How many rows or cells were dropped or mended, by reason."""
+    kind: Indices | None = None
+    """(rows,) the kind of attack, 0 for none, if the table tells kinds apart."""
+
+    def take(self, rows: Flags) -> "Telemetry":
+        """The rows where `rows`, of shape (rows,), is True. `subscribers` and `cells` stay."""
+        return replace(
+            self,
+            subscriber=self.subscriber[rows],
+            time=self.time[rows],
+            values=self.values[rows],
+            attack=None if self.attack is None else self.attack[rows],
+            cell=None if self.cell is None else self.cell[rows],
+            kind=None if self.kind is None else self.kind[rows],
+        )

@@ -1,0 +1,31 @@
+"""Which rows end a window."""
+
+import numpy as np
+
+from cellward.arrays import Flags, Indices
+from cellward.errors import CellwardError
+from cellward.telemetry.table import Telemetry
+
+
+def window_ends(
+    telemetry: Telemetry, window: int, *, usable: Flags | None = None, disjoint: bool = False
+) -> Indices:
+    """The last row of each full window, ascending: end `e` stands for `values[e+1-window : e+1]`.
+
+    A window spans no gap, no two subscribers and no row where `usable`, of shape (rows,), is
+    False. With `disjoint`, no two windows share a row.
+    """
+    if window < 1:
+        raise CellwardError("A window has at least one row: raise --window.")
+    rows = np.arange(len(telemetry.time))
+    starts = np.ones(len(rows), dtype=bool)
+    starts[1:] = telemetry.subscriber[1:] != telemetry.subscriber[:-1]
+    starts[1:] |= np.diff(telemetry.time) > telemetry.mapping.max_gap * 1e6
+    first = np.where(starts, rows, 0)
+    if usable is not None:
+        np.putmask(first, ~usable, rows + 1)
+    length = rows + 1 - np.maximum.accumulate(first)
+    full = length >= window
+    if disjoint and full.any():
+        full &= length % window == 0
+    return np.flatnonzero(full)
