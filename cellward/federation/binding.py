@@ -1,0 +1,30 @@
+"""What ties a share to one round of one federation, so that it is of no use in any other."""
+
+import hashlib
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from cellward.settings import Settings
+
+MAX_VALUES = 2**22
+"""The longest update: its squared norm in fixed point still fits the 64-bit ring."""
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
+SumEngine = Literal["embedded", "mpspdz"]
+
+
+class Binding(Settings):
+    """The public terms of one sum. Edges sign them, and every trustee holds the sum to them."""
+
+    federation: str = Field(max_length=64)
+    round: int = Field(ge=0, lt=2**53)
+    digest: str = Field(max_length=64)
+    """SHA-256 of the whole order, model included."""
+    size: int = Field(ge=1, le=MAX_VALUES)
+    cohort: int = Field(default=1, ge=1)
+    """The fewest edges in a released sum. A trustee's own minimum holds as well."""
+    engine: SumEngine = "embedded"
+
+    def fingerprint(self) -> bytes:
+        return hashlib.sha256(self.model_dump_json().encode()).digest()
