@@ -4,6 +4,7 @@ from typing import Protocol
 
 from cellward.arrays import Doubles, Floats, Indices
 from cellward.detector.architecture import Architecture
+from cellward.detector.engine.fused.engine import FusedEngine
 from cellward.errors import CellwardError
 
 
@@ -43,6 +44,8 @@ def open_engine(
         raise CellwardError(f"There is no device {device!r}: choose cpu or cuda.")
     if threads is not None and threads < 1:
         raise CellwardError("The number of threads must be at least 1.")
-    from cellward.detector.engine.batched import BatchedEngine
+    if device == "cpu":
+        return FusedEngine(architecture, threads)
+    from cellward.detector.engine.batched import BatchedEngine  # PyTorch takes seconds to import.
 
     return BatchedEngine(architecture, device)

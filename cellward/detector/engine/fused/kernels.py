@@ -1,0 +1,63 @@
+"""The two kernels of an architecture: one scores, one sums clipped gradients."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cellward.arrays import Floats, Indices
+from cellward.detector.architecture import Architecture
+from cellward.detector.engine.fused.clipping import Clipping
+from cellward.detector.engine.fused.layout import Layout, merged_places
+from cellward.detector.engine.fused.model import Model
+from cellward.detector.engine.jit.machine import Kernel, Vectors
+from cellward.detector.engine.jit.values import FLOAT, INT
+
+
+class Compiled:
+    """A kernel and its plan. Arrays with an item for each window must fill whole micro-batches."""
+
+    def __init__(self, layout: Layout, entries: Indices | None = None) -> None:
+        self.source = layout.finish()
+        self.kernel = Kernel(self.source)
+        self.batch, self.workspace_bytes = layout.batch, layout.workspace_bytes
+        self.merged = merged_places(layout.architecture)
+        self._packing = np.concatenate(layout.packing)
+        self.entries = np.empty(0, np.int64) if entries is None else entries
+        """The weight that each entry of a gradient belongs to, or -1 for padding."""
+
+    def pack(self, weights: Floats) -> Floats:
+        return np.bincount(self.merged, weights).astype(np.float32)[self._packing]
+
+    def padded(self, values: NDArray[Any], kind: type[np.generic], filling: int) -> NDArray[Any]:
+        padded = np.full(len(values) + -len(values) % self.batch, filling, kind)
+        padded[: len(values)] = values
+        return padded
+
+
+@lru_cache(maxsize=16)
+def scoring_kernel(architecture: Architecture, vectors: Vectors) -> Compiled:
+    layout = Layout(architecture, vectors, "rows", "ends", "scores", training=False)
+    model = Model(layout)
+    for first in layout.loop(layout.count, layout.batch):
+        model.load(first)
+        model.forward()
+        scores = layout.argument("scores", FLOAT, 0).after(first)
+        scores.viewed(layout.lanes, 1)[0] = model.head.scores[0]
+    return Compiled(layout)
+
+
+@lru_cache(maxsize=16)
+def training_kernel(architecture: Architecture, vectors: Vectors) -> Compiled:
+    arrays = "rows", "ends", "keys", "sizes", "norms", "clip", "metric", "unfinished", "total"
+    layout = Layout(architecture, vectors, *arrays, training=True)
+    model = Model(layout)
+    clipping = Clipping(layout, [matrix for stage in model.stages for matrix in stage.factors])
+    for first in layout.loop(layout.count, layout.batch):
+        model.load(first)
+        model.keys[0] = layout.argument("keys", INT, 0).after(first).viewed(model.keys.kind, 1)[0]
+        model.forward()
+        model.backward()
+        clipping.add(first)
+    return Compiled(layout, clipping.places)

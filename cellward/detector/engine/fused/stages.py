@@ -1,0 +1,268 @@
+"""The layers of the model, each with its step forward and its step back.
+
+A stage's `outputs` are (steps, width). `backward` takes the (width,) slopes of the loss with
+respect to one step's outputs, and returns those with respect to its inputs.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cellward.arrays import Indices
+from cellward.detector.architecture import NORM_EPSILON
+from cellward.detector.engine.fused.functions import sigmoid, tanh
+from cellward.detector.engine.fused.layout import Layout, every_step
+from cellward.detector.engine.fused.products import Matrix
+from cellward.detector.engine.jit.memory import Array
+from cellward.detector.engine.jit.values import INT, Index, Value
+
+CACHED_BYTES = 2**18
+"""A longer tape will have left the near caches, so the next step of it is prefetched."""
+
+
+class Factors(NamedTuple):
+    """The gradient of the weights at `places` is Σ over steps of slopes ⊗ (sources, 1)."""
+
+    slopes: Array
+    """(steps, rows)"""
+    sources: Sequence[Array]
+    """Each (steps, width)."""
+    places: Indices
+    """(rows, columns). The last column is the bias, if the sources leave it over."""
+
+
+class Stage:
+    outputs: Array
+    factors: Sequence[Factors] = ()
+
+    def reset(self) -> None:
+        """Prepare for a new micro-batch."""
+
+    def forward(self, step: Index) -> None:
+        raise NotImplementedError
+
+    def backward(self, step: Index, slopes: Array) -> Array:
+        raise NotImplementedError
+
+
+class Affine(Stage):
+    """weights @ sources + bias. The slopes replace the outputs, which saves a pass over memory."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        weights: Indices,
+        bias: Indices | Array,
+        sources: Sequence[Array],
+        outputs: Array,
+        skipped: int = 0,
+    ) -> None:
+        """A `bias` that is an array differs by window. The first `skipped` inputs get no slope."""
+        self.sources, self.outputs = sources, outputs
+        self.matrix = Matrix(layout, weights)
+        self.bias = bias if isinstance(bias, Array) else layout.pack(bias)
+        if layout.training:
+            self.transposed = Matrix(layout, weights.T[skipped:])
+            self.input_slopes = layout.allocate(layout.lanes, self.transposed.rows)
+            places = weights if isinstance(bias, Array) else np.column_stack([weights, bias])
+            self.factors = [Factors(outputs, sources, places)]
+
+    def forward(self, step: Index) -> None:
+        sources = [source.at(step) for source in self.sources]
+        self.matrix.multiply(sources, self.outputs.at(step), self.bias, self._record(step + 1))
+
+    def backward(self, step: Index, slopes: Array) -> Array:
+        """`slopes` must be this step's row of the outputs."""
+        self.transposed.multiply([slopes], self.input_slopes, ahead=self._record(step - 1))
+        return self.input_slopes
+
+    def _record(self, step: Index) -> Array | None:
+        """A whole step of the tape that the outputs are the start of."""
+        record, item = self.outputs.strides
+        if len(self.outputs) * record < CACHED_BYTES:
+            return None
+        return self.outputs.at(step).columns(0, record // item)
+
+
+class Projection(Affine):
+    """The input gates of an LSTM whose input is the same at every step: computed only once."""
+
+    def __init__(self, layout: Layout, name: str, summary: Array) -> None:
+        weights, bias = layout.places[f"{name}.weight_ih"], layout.places[f"{name}.bias_ih"]
+        super().__init__(layout, weights, bias, [summary], layout.tape(1, len(bias)))
+
+
+class Lstm(Stage):
+    def __init__(
+        self, layout: Layout, name: str, inputs: Array | Projection, steps: int, first: bool
+    ) -> None:
+        self.layout, self.steps = layout, steps
+        recurrent = layout.places[f"{name}.weight_hh"]
+        self.width = width = recurrent.shape[1]
+        # A step's record holds its gates, and the cells and states that it starts from.
+        tape = layout.tape(steps + 1, 6 * width)
+        self.cells, self.states = tape.columns(4 * width, width), tape.columns(5 * width, width)
+        self.outputs = self.states.after(1).first(steps)
+        gates, earlier = tape.columns(0, 4 * width).first(steps), self.states.first(steps)
+        self.projected = inputs.outputs.at(0) if isinstance(inputs, Projection) else None
+        if isinstance(inputs, Projection):
+            self.gates = Affine(layout, recurrent, inputs.outputs.at(0), [earlier], gates)
+        else:
+            weights = np.hstack([layout.places[f"{name}.weight_ih"], recurrent])
+            bias, skipped = layout.places[f"{name}.bias_ih"], inputs.shape[1] * first
+            self.gates = Affine(layout, weights, bias, [inputs, earlier], gates, skipped)
+        self.factors = self.gates.factors
+        if layout.training:
+            self.cell_slopes = layout.allocate(layout.lanes, width)
+            self.state_slopes = self.gates.input_slopes.columns(
+                len(self.gates.input_slopes) - width, width
+            )
+
+    def reset(self) -> None:
+        slopes = [self.cell_slopes, self.state_slopes] if self.layout.training else []
+        for array in (self.cells.at(0), self.states.at(0), *slopes):
+            self.layout.fill(array, 0)
+
+    def forward(self, step: Index) -> None:
+        self.gates.forward(step)
+        before, cells, states = self.cells.at(step), self.cells.at(step + 1), self.outputs.at(step)
+        admit, forget, offer, emit = self._gates(step)
+        training = self.layout.training
+        # Two loops, because the processor overlaps short chains of operations better.
+        for unit in self.layout.loop(self.width):
+            admitted, kept, offered = sigmoid(admit[unit]), sigmoid(forget[unit]), tanh(offer[unit])
+            share = kept.value()
+            cells[unit] = share.times_plus(before[unit], admitted.times(offered))
+            if training:
+                admit[unit], forget[unit], offer[unit] = admitted.value(), share, offered.value()
+        for unit in self.layout.loop(self.width):
+            emitted = sigmoid(emit[unit])
+            states[unit] = emitted.times(tanh(cells[unit]))
+            if training:
+                emit[unit] = emitted.value()
+
+    def backward(self, step: Index, slopes: Array) -> Array:
+        layout, before, cells = self.layout, self.cells.at(step), self.cells.at(step + 1)
+        admit, forget, offer, emit = self._gates(step)
+        for unit in layout.loop(self.width):
+            squashed, emitted = tanh(cells[unit]).value(), emit[unit]
+            passed = (slopes[unit] + self.state_slopes[unit]) * emitted
+            emit[unit] = passed * squashed * (1 - emitted)
+            cell = passed.times_plus(_tanh_slope(squashed), self.cell_slopes[unit])
+            admitted, kept, offered = admit[unit], forget[unit], offer[unit]
+            self.cell_slopes[unit] = carried = cell * kept
+            forget[unit] = carried * before[unit] * (1 - kept)
+            entered = cell * admitted
+            admit[unit] = entered * offered * (1 - admitted)
+            offer[unit] = entered * _tanh_slope(offered)
+        gates = self.gates.outputs.at(step)
+        input_slopes = self.gates.backward(step, gates)
+        if self.projected is None:
+            return input_slopes
+        # The projection's slopes are summed over the steps, and replace its outputs.
+        begun = layout.index(step) < self.steps - 1
+        for gate in layout.loop(len(gates)):
+            self.projected[gate] = self.projected[gate].where(begun, 0) + gates[gate]
+        return self.projected
+
+    def _gates(self, step: Index) -> Iterator[Array]:
+        gates = self.gates.outputs.at(step)
+        return (gates.columns(gate * self.width, self.width) for gate in range(4))
+
+
+def _tanh_slope(value: Value) -> Value:
+    return (-value).times_plus(value, 1)
+
+
+class LastStep(Stage):
+    """Passes on only the final step of its inputs."""
+
+    def __init__(self, layout: Layout, inputs: Array) -> None:
+        self.layout, self.last = layout, len(inputs) - 1
+        self.outputs = every_step(inputs.at(self.last), 1)
+        self.slopes = layout.allocate(layout.lanes, inputs.shape[1])
+
+    def forward(self, step: Index) -> None:
+        pass
+
+    def backward(self, step: Index, slopes: Array) -> Array:
+        final = self.layout.index(step) > self.last - 1
+        for unit in self.layout.loop(len(self.slopes)):
+            self.slopes[unit] = slopes[unit].where(final, 0)
+        return self.slopes
+
+
+class LayerNorm(Stage):
+    def __init__(self, layout: Layout, name: str, inputs: Array) -> None:
+        self.layout, self.inputs = layout, inputs
+        steps, self.width = inputs.shape
+        places = np.stack([layout.places[f"{name}.norm_{part}"] for part in ("weight", "bias")])
+        self.weights = layout.pack(places)
+        self.outputs, self.moments = layout.tape(steps, self.width), layout.tape(steps, 2)
+        self.slopes = layout.allocate(layout.lanes, self.width)
+        self.gradient = layout.allocate(layout.lanes, 2, self.width)
+        summed = self.gradient.viewed(layout.lanes, 1, 2 * self.width)
+        self.factors = [Factors(summed, [], places.reshape(-1, 1))]
+
+    def reset(self) -> None:
+        if self.layout.training:
+            self.layout.fill(self.factors[0].slopes.at(0), 0)
+
+    def forward(self, step: Index) -> None:
+        layout, inputs = self.layout, self.inputs.at(step)
+        total, squares = layout.variable(layout.lanes), layout.variable(layout.lanes)
+        for unit in layout.loop(self.width):
+            total.value += inputs[unit]
+        self.moments[step, 0] = mean = total.value / self.width
+        for unit in layout.loop(self.width):
+            centred = inputs[unit] - mean
+            squares.value = centred.times_plus(centred, squares.value)
+        self.moments[step, 1] = gain = 1 / (squares.value / self.width + NORM_EPSILON).sqrt()
+        for unit in layout.loop(self.width):
+            normal = (inputs[unit] - mean) * gain
+            self.outputs[step, unit] = normal.times_plus(
+                self.weights[0, unit], self.weights[1, unit]
+            )
+
+    def backward(self, step: Index, slopes: Array) -> Array:
+        layout, inputs = self.layout, self.inputs.at(step)
+        mean, gain = self.moments[step, 0], self.moments[step, 1]
+        level, aligned = layout.variable(layout.lanes), layout.variable(layout.lanes)
+        for unit in layout.loop(self.width):
+            normal, slope = (inputs[unit] - mean) * gain, slopes[unit]
+            self.gradient[0, unit] = slope.times_plus(normal, self.gradient[0, unit])
+            self.gradient[1, unit] += slope
+            self.slopes[unit] = weighted = slope * self.weights[0, unit]
+            level.value += weighted
+            aligned.value = weighted.times_plus(normal, aligned.value)
+        shift, tilt = level.value / self.width, aligned.value / self.width * gain
+        for unit in layout.loop(self.width):
+            self.slopes[unit] = (self.slopes[unit] - shift - (inputs[unit] - mean) * tilt) * gain
+        return self.slopes
+
+
+class Dropout(Stage):
+    """A mask is a hash of a window's random key and a counter, so none needs storing."""
+
+    def __init__(self, layout: Layout, layer: int, inputs: Array, keys: Array) -> None:
+        self.layout, self.layer, self.inputs, self.keys = layout, layer, inputs, keys
+        self.outputs = layout.tape(*inputs.shape)
+        self.slopes = layout.allocate(layout.lanes, inputs.shape[1])
+
+    def forward(self, step: Index) -> None:
+        self._mask(step, self.inputs.at(step), self.outputs.at(step))
+
+    def backward(self, step: Index, slopes: Array) -> Array:
+        self._mask(step, slopes, self.slopes)
+        return self.slopes
+
+    def _mask(self, step: Index, values: Array, out: Array) -> None:
+        layout, rate, keys = self.layout, self.layout.architecture.dropout, self.keys[0]
+        for unit in layout.loop(len(out)):
+            counter = layout.index((step * len(out) + unit) * 16 + self.layer).to(INT)
+            bits = keys + counter * 0x3779B9B1
+            bits = (bits ^ (bits >> 16)) * 0x7FEB352D
+            bits = (bits ^ (bits >> 15)) * 0x046CA68B
+            kept = (bits >> 8) > round(rate * 2**24) - 1
+            out[unit] = (values[unit] * (1 / (1 - rate))).where(kept, 0)
