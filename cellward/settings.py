@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cellward.errors import CellwardError
+from cellward.files import whole_file
 
 
 class Settings(BaseModel):
@@ -30,6 +31,10 @@ class Settings(BaseModel):
             return cls.model_validate_json(path.read_bytes())
         except ValidationError as error:
             raise CellwardError(f"{path} cannot be used: {first_problem(error)}") from None
+
+    def save(self, path: Path) -> None:
+        with whole_file(path) as draft:
+            draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 def first_problem(error: ValidationError) -> str:

@@ -1,0 +1,3 @@
+from cellward.cli.main import run
+
+run()

@@ -1,0 +1,66 @@
+"""A training job, and how it divides its budget between counting and learning."""
+
+import math
+
+from pydantic import Field
+
+from cellward.detector.architecture import Architecture
+from cellward.detector.order import CountOrder, TrainOrder
+from cellward.detector.recipe import Recipe
+from cellward.privacy.accounting import calibrated
+from cellward.privacy.plan import Budget, Plan, Unit
+from cellward.settings import Settings
+
+_COUNT_SHARE = 0.04
+
+
+class Job(Settings):
+    features: tuple[str, ...]
+    architecture: Architecture
+    recipe: Recipe
+    budget: Budget
+    private: bool = True
+    edges: int = Field(ge=1)
+    overlap: int = Field(ge=1, description="the most edges at which one unit may contribute")
+    seed: int = Field(default=0, ge=0, description="of the initial weights, and of nothing else")
+
+    @property
+    def unit(self) -> Unit:
+        return self.budget.unit
+
+    def count_order(self) -> CountOrder:
+        plan = Plan(unit=self.unit, clip=1, noise_multiplier=0)
+        if self.private:
+            whole = calibrated(self._everywhere(plan), self.budget).noise_multiplier
+            plan = plan.changed(noise_multiplier=whole / math.sqrt(_COUNT_SHARE))
+        return CountOrder(plan=plan, window=self.architecture.window)
+
+    def train_order(self, count: CountOrder, counted: float) -> TrainOrder:
+        """Every round's order, given the mean of the edges' answers to `count`."""
+        recipe = self.recipe
+        # Too low a guess would make every step too long, so the count is kept above its noise.
+        units = max(counted, 2 * count.plan.deviation / math.sqrt(self.edges), 1 / self.edges)
+        plan = Plan(
+            unit=self.unit,
+            clip=recipe.clip,
+            noise_multiplier=0,
+            sample_rate=min(1.0, recipe.batch / (units * self.edges)),
+            steps=recipe.local_steps,
+        )
+        steps = recipe.rounds * recipe.local_steps
+        if self.private:
+            whole = self._everywhere(plan.changed(steps=steps))
+            fitted = calibrated(whole, self.budget, beside=[self._everywhere(count.plan)])
+            plan = plan.changed(noise_multiplier=fitted.noise_multiplier)
+        expected = units * plan.sample_rate
+        return TrainOrder(
+            plan=plan,
+            architecture=self.architecture,
+            recipe=recipe,
+            expected=expected,
+            noise=plan.noise_multiplier / expected / math.sqrt(steps * self.edges),
+        )
+
+    def _everywhere(self, plan: Plan) -> Plan:
+        """What `plan` costs a unit that hands over between as many edges as it may."""
+        return plan.changed(steps=plan.steps * self.overlap)

@@ -1,0 +1,65 @@
+"""One subscriber's stretch of alerts, long enough to tell an analyst."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from cellward.alerts.evidence import Episodes, accumulate, no_evidence
+from cellward.arrays import Floats, Indices
+from cellward.settings import Settings
+from cellward.telemetry.table import Telemetry
+
+
+class Incident(Settings):
+    id: str
+    """Follows from `entity` and `start`, so scoring the same data again repeats it."""
+    entity: str
+    start: datetime
+    """The first alert."""
+    raised: datetime
+    """When the evidence sufficed."""
+    end: datetime
+    """The last alert."""
+    alerts: int
+    peak_score: float
+
+
+def find_incidents(
+    telemetry: Telemetry, ends: Indices, scores: Floats, threshold: float, window: int
+) -> list[Incident]:
+    """The incidents among the (windows,) `scores` that end at the rows `ends`, oldest first."""
+    state = no_evidence(len(telemetry.subscribers))
+    closed = accumulate(
+        state,
+        telemetry.subscriber[ends],
+        telemetry.time[ends],
+        scores,
+        threshold,
+        window,
+        telemetry.mapping.max_gap * 1e6,
+    )
+    found = as_incidents(np.concatenate([closed, state[state["open"]]]), telemetry.subscribers)
+    return sorted(found, key=lambda incident: (incident.start, incident.entity))
+
+
+def as_incidents(episodes: Episodes, subscribers: Sequence[str]) -> list[Incident]:
+    return [
+        Incident(
+            id=hashlib.sha256(f"{start} {subscribers[owner]}".encode()).hexdigest()[:20],
+            entity=subscribers[owner],
+            start=moment(start),
+            raised=moment(raised),
+            end=moment(end),
+            alerts=alerts,
+            peak_score=peak,
+        )
+        for owner, start, raised, end, alerts, peak in episodes[
+            ["subscriber", "start", "raised", "end", "alerts", "peak"]
+        ].tolist()
+    ]
+
+
+def moment(microseconds: int) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)

@@ -1,0 +1,31 @@
+"""The list of commands, and the one place where an error becomes a line and an exit status."""
+
+import signal
+import sys
+
+import typer
+
+from cellward.cli import datasets, studies
+from cellward.errors import CellwardError
+
+app = typer.Typer(
+    help="Private, federated anomaly detection for 5G telemetry.",
+    add_completion=False,
+    no_args_is_help=True,
+    # A decorated traceback could print subscribers' data.
+    pretty_exceptions_enable=False,
+)
+
+for command in (studies.demo, studies.train, studies.score, studies.evaluate):
+    app.command(rich_help_panel="Study files")(command)
+app.command(rich_help_panel="Data")(datasets.generate)
+app.add_typer(datasets.datasets, name="datasets", rich_help_panel="Data")
+
+
+def run() -> None:
+    # Unwinding on SIGTERM removes drafts, as it does on Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="cellward")
+    except (CellwardError, OSError) as error:
+        sys.exit("error: " + " ".join(str(error).splitlines()))

@@ -1,0 +1,16 @@
+"""Scaling that is fixed in advance, so that it costs no privacy and never drifts."""
+
+import numpy as np
+
+from cellward.arrays import Floats
+
+SPAN = 8.0
+
+
+def scale(values: Floats) -> Floats:
+    """(rows, features) in real units to the model's: a signed logarithm that keeps zero at zero."""
+    scaled = np.abs(values)
+    np.log1p(scaled, out=scaled)
+    np.copysign(scaled, values, out=scaled)
+    scaled /= SPAN
+    return scaled

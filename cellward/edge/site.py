@@ -1,0 +1,76 @@
+"""An edge's private side. `Site.release` is the only way out, and it pays first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cellward.arrays import Flags, Floats
+from cellward.detector.architecture import Architecture
+from cellward.detector.engine.interface import Engine, open_engine
+from cellward.detector.order import CountOrder, Order, TrainOrder
+from cellward.detector.scaling import scale
+from cellward.detector.training import Units, local_update
+from cellward.errors import CellwardError
+from cellward.federation.messages import weights_from_bytes
+from cellward.privacy.ledger import WHOLE_FILE, Ledger
+from cellward.privacy.plan import Unit
+from cellward.telemetry.table import Telemetry
+from cellward.telemetry.windows import window_ends
+
+
+def training_units(telemetry: Telemetry, usable: Flags, window: int, unit: Unit) -> Units:
+    """The windows within the (rows,) `usable` rows. As units of their own, they never overlap."""
+    ends = window_ends(telemetry, window, usable=usable, disjoint=unit == "window")
+    owner = np.arange(len(ends)) if unit == "window" else telemetry.subscriber[ends]
+    return Units.grouped(scale(telemetry.values), ends, owner)
+
+
+@dataclass
+class Site:
+    telemetry: Telemetry
+    usable: Flags
+    """(rows,) those that may be trained on."""
+    ledger: Ledger | None
+    """Holds the edge's unit and budget. Only a study without privacy has none."""
+    periods: Sequence[str] = (WHOLE_FILE,)
+    """The periods of the ledger that `telemetry` covers."""
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        self._units: tuple[tuple[int, Unit], Units] | None = None
+        self._engine: tuple[Architecture, Engine] | None = None
+
+    def release(self, order: Order, weights: bytes) -> Floats:
+        """The (order.work.size,) noisy vector that `order` asks for, within its bound."""
+        work = order.work
+        if order.features != self.telemetry.mapping.features:
+            raise CellwardError("The order names other features than this edge collects.")
+        if self.ledger is not None:
+            self.ledger.charge(work.plan, work.task, self.periods)
+        vector = self._count(work) if isinstance(work, CountOrder) else self._train(work, weights)
+        # The margin keeps float32 rounding inside the bound.
+        norm = float(np.linalg.norm(vector.astype(np.float64)))
+        return vector / np.float32(max(1.0, norm / (0.999 * work.bound)))
+
+    def _count(self, work: CountOrder) -> Floats:
+        sampled = work.plan.sample(len(self._units_of(work.window, work.plan.unit)))
+        return work.plan.noised(np.array([len(sampled) * work.plan.clip]))
+
+    def _train(self, work: TrainOrder, weights: bytes) -> Floats:
+        architecture = work.architecture
+        if self._engine is None or self._engine[0] != architecture:
+            self._engine = architecture, open_engine(architecture, self.device)
+        return local_update(
+            self._engine[1],
+            weights_from_bytes(weights, architecture.size),
+            self._units_of(architecture.window, work.plan.unit),
+            work.plan,
+            work.recipe,
+            work.expected,
+        )
+
+    def _units_of(self, window: int, unit: Unit) -> Units:
+        if self._units is None or self._units[0] != (window, unit):
+            self._units = (window, unit), training_units(self.telemetry, self.usable, window, unit)
+        return self._units[1]

@@ -1,0 +1,41 @@
+"""A round's two Flower messages: an order with weights out, a sealed contribution back."""
+
+import hashlib
+
+import numpy as np
+from flwr.app import ConfigRecord, Message, RecordDict
+
+from cellward.arrays import Floats
+from cellward.errors import CellwardError
+
+ORDER = "train"
+
+
+def pack(**fields: bytes) -> RecordDict:
+    return RecordDict({"cellward": ConfigRecord(dict(fields))})
+
+
+def unpack(message: Message, field: str) -> bytes:
+    value = message.content.config_records.get("cellward", ConfigRecord()).get(field)
+    if not isinstance(value, bytes):
+        raise CellwardError(f"The message holds no {field}.")
+    return value
+
+
+def weights_to_bytes(weights: Floats) -> bytes:
+    return weights.astype("<f4").tobytes()
+
+
+def weights_from_bytes(data: bytes, size: int) -> Floats:
+    """(size,) finite weights, or a refusal."""
+    if len(data) != 4 * size:
+        raise CellwardError("The weights do not fit the architecture.")
+    weights = np.frombuffer(data, dtype="<f4").astype(np.float32)
+    if not np.isfinite(weights).all():
+        raise CellwardError("The weights are not finite.")
+    return weights
+
+
+def digest(order: bytes, weights: bytes) -> str:
+    """Binds a contribution to the very order and model that the edge saw."""
+    return hashlib.sha256(hashlib.sha256(order).digest() + weights).hexdigest()

@@ -1,0 +1,37 @@
+"""The telemetry that a verb is given."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from cellward.errors import CellwardError
+from cellward.studies.progress import Progress
+from cellward.telemetry.mapping import Columns, Mapping
+from cellward.telemetry.reading import read_telemetry
+from cellward.telemetry.table import Telemetry
+
+Place = str | PathLike[str]
+Data = Place | Sequence[Place]
+
+
+def read(data: Data, columns: Columns | Mapping, progress: Progress) -> Telemetry:
+    """One table from one or several files. What was dropped or mended is counted aloud."""
+    progress.stage("Reading")
+    telemetry = read_telemetry(_paths(data), columns)
+    for reason, count in telemetry.notes.items():
+        progress.note(f"{count:,} {reason}")
+    return telemetry
+
+
+def refuse_to_overwrite(data: Data, *outputs: Place | None) -> None:
+    """Stop if an output would replace the data or another output."""
+    taken = {path.resolve() for path in _paths(data)}
+    for output in filter(None, outputs):
+        path = Path(output).resolve()
+        if path in taken:
+            raise CellwardError(f"{output} is named twice, and would be overwritten.")
+        taken.add(path)
+
+
+def _paths(data: Data) -> list[Path]:
+    return [Path(place) for place in ([data] if isinstance(data, str | PathLike) else data)]

@@ -1,0 +1,62 @@
+"""A whole federation in one process: the services' own apps, on a local Grid."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cellward.aggregator.app import server_app
+from cellward.aggregator.job import Job
+from cellward.arrays import Flags
+from cellward.detector.model import Model
+from cellward.detector.optimiser import Optimiser
+from cellward.edge.app import client_app
+from cellward.edge.site import Site
+from cellward.federation.grid import LocalGrid
+from cellward.mpc.embedded import FEDERATION, embedded_federation
+from cellward.privacy.accounting import epsilon
+from cellward.privacy.ledger import Ledger
+from cellward.studies.dealing import Deal
+from cellward.studies.progress import SILENT, Progress
+from cellward.studies.run import ledger_path
+from cellward.telemetry.table import Telemetry
+
+
+def open_sites(
+    telemetry: Telemetry, usable: Flags, deal: Deal, job: Job, folder: Path, device: str = "cpu"
+) -> list[Site]:
+    """An edge for each part of `deal`, with its ledger in `folder`. `usable` is (rows,)."""
+    sites = []
+    # A window must not join the rows before and after a visit to another edge.
+    joined = np.append(True, (np.diff(deal.edge) == 0) | (np.diff(telemetry.subscriber) != 0))
+    for edge in range(len(deal.names)):
+        mine = deal.edge == edge
+        ledger = Ledger(ledger_path(folder, edge), job.budget) if job.private else None
+        own = replace(telemetry, attack=None, cell=None, kind=None).take(mine)
+        sites.append(Site(own, (usable & joined)[mine], ledger, device=device))
+    return sites
+
+
+def federate(job: Job, sites: Sequence[Site], progress: Progress = SILENT) -> Model:
+    """Train `job` over `sites`, through three trustees."""
+    contributors, secure_sum = embedded_federation([f"edge-{n + 1}" for n in range(len(sites))])
+    latest: list[Optimiser] = []
+
+    def stepped(optimiser: Optimiser) -> None:
+        latest[:] = [optimiser]
+        progress.stage("Training", optimiser.steps, job.recipe.rounds)
+
+    progress.stage("Training", 0, job.recipe.rounds)
+    apps = [client_app(*edge) for edge in zip(sites, contributors.values(), strict=True)]
+    LocalGrid(apps).serve(server_app(FEDERATION, job, secure_sum, stepped))
+    return Model(job.features, job.architecture, latest[0].average)
+
+
+def spent(job: Job, sites: Sequence[Site]) -> float | None:
+    """The federation's ε by the ledgers: the worst edge's releases, once for each overlap."""
+    ledgers = [site.ledger for site in sites if site.ledger is not None]
+    return max(
+        (epsilon(ledger.plans() * job.overlap, job.budget.delta) for ledger in ledgers),
+        default=None,
+    )
