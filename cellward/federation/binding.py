@@ -12,6 +12,8 @@ MAX_VALUES = 2**22
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
 SumEngine = Literal["embedded", "mpspdz"]
+Weighting = Literal["public", "total", "secret"]
+"""What the aggregator learns of the edges' weights: each one, only their total, or nothing."""
 
 
 class Binding(Settings):
@@ -25,6 +27,8 @@ class Binding(Settings):
     cohort: int = Field(default=1, ge=1)
     """The fewest edges in a released sum. A trustee's own minimum holds as well."""
     engine: SumEngine = "embedded"
+    weighting: Weighting = "public"
+    """Unless it is public, the last of the `size` values is the edge's weight."""
 
     def fingerprint(self) -> bytes:
         return hashlib.sha256(self.model_dump_json().encode()).digest()

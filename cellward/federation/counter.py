@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Literal
 
-from cellward.files import whole_file
 from cellward.settings import Settings
 
 
@@ -24,7 +23,6 @@ class RoundCounter:
         if round <= self.last:
             return False
         if self._path:
-            with whole_file(self._path) as draft:
-                draft.write_text(_Stored(round=round).model_dump_json())
+            _Stored(round=round).save(self._path)
         self.last = round
         return True

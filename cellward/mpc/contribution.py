@@ -19,9 +19,9 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cellward.arrays import Ring
 from cellward.errors import CellwardError
 from cellward.federation.binding import Binding
+from cellward.federation.roster import TRUSTEES
 from cellward.mpc import shares
 from cellward.mpc.refusals import ContributionRefused
-from cellward.mpc.shares import TRUSTEES
 
 _VERSION = 1
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)

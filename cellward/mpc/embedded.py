@@ -6,10 +6,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from cellward.federation.counter import RoundCounter
+from cellward.federation.roster import TRUSTEES
 from cellward.mpc.contribution import Contributor
 from cellward.mpc.engine import EmbeddedEngine, Engine
 from cellward.mpc.secure_sum import SecureSum
-from cellward.mpc.shares import TRUSTEES
 from cellward.mpc.trustee import Trustee
 
 FEDERATION = "embedded"

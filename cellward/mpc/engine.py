@@ -8,6 +8,7 @@ import numpy as np
 
 from cellward.arrays import Ring
 from cellward.federation.binding import Binding, SumEngine
+from cellward.mpc.refusals import RoundAborted
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,6 @@ class Job:
     share: Callable[[int], Ring]
     agreement: bytes
     """A digest of the terms and the contributions, equal at trustees that hold the same."""
-    cohort: int
 
     def total(self, updates: Iterable[int]) -> Ring:
         """This trustee's share (size,) of the sum of some updates."""
@@ -43,4 +43,6 @@ class EmbeddedEngine:
     name: SumEngine = "embedded"
 
     def run(self, job: Job) -> tuple[list[bool], Ring]:
+        if job.binding.weighting == "secret":
+            raise RoundAborted("Only the mpspdz engine can divide in secret.")
         return [True] * job.updates, job.total(range(job.updates))

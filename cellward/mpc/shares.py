@@ -6,8 +6,8 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from cellward.arrays import Ring
+from cellward.federation.roster import TRUSTEES
 
-TRUSTEES = 3
 SEED_BYTES = 32
 WIRE = np.dtype("<u8")
 

@@ -120,7 +120,7 @@ class Trustee:
 
         labels = b"".join(current.held[edge][0].packed() for edge in edges)
         agreement = hashlib.sha256(binding.fingerprint() + labels).digest()
-        verdicts, total = self._engine.run(Job(binding, len(edges), share, agreement, cohort))
+        verdicts, total = self._engine.run(Job(binding, len(edges), share, agreement))
         passed = tuple(edge for edge, good in zip(edges, verdicts, strict=True) if good)
         _require(len(passed), cohort, "passed the check")
         return Release(passed, agreement, total)
