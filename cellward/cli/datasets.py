@@ -95,12 +95,15 @@ def ncsrd(
     base_url: Annotated[
         str | None, Option(help="A mirror's folder, instead of Zenodo's record 13900057.")
     ] = None,
+    split: Annotated[
+        bool, Option("--split", help="Also part it in time, with attacks on both sides.")
+    ] = False,
 ) -> None:
     """Download NCSRD-DS-5GDDoS v3 (241.5 MB). Run it again to resume."""
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 
-    from cellward.datasets.ncsrd import BASE_URL, CREDIT, fetch
+    from cellward.datasets import ncsrd as source
 
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), DownloadColumn()
@@ -108,9 +111,12 @@ def ncsrd(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task("Downloading", total=None)
-        path = fetch(
+        path = source.fetch(
             out,
-            base_url=BASE_URL if base_url is None else base_url,
+            base_url=source.BASE_URL if base_url is None else base_url,
             progress=lambda done, size: bar.update(task, completed=done, total=size),
         )
-    typer.echo(f"{path} is ready ({path.stat().st_size:,} bytes).\nCredit: {CREDIT}.")
+    typer.echo(f"{path} is ready ({path.stat().st_size:,} bytes).\nCredit: {source.CREDIT}.")
+    if split:
+        train, test = source.split(path)
+        typer.echo(f"Rows before {source.FIRST_TEST_DAY} are in {train}, and the others in {test}.")

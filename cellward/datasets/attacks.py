@@ -87,4 +87,4 @@ def _quantile(figures: tuple[float, ...], rank: Doubles) -> Doubles:
     # The real extremes are rare outliers, so the outer quarters keep close to the quartiles.
     inner = rank.clip(0.25, 0.75)
     outer = 4 * (rank - inner)
-    return np.interp(inner + outer**5 / 4, np.linspace(0, 1, 5), figures)
+    return np.asarray(np.interp(inner + outer**5 / 4, np.linspace(0, 1, 5), figures))

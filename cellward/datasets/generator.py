@@ -3,10 +3,10 @@
 import gzip
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from cellward.arrays import Flags, Indices
 from cellward.datasets.attacks import Attackers
@@ -29,7 +29,7 @@ _SIGNALLING = {"ul": 3, "dl": 20}
 def network_chunks(scenario: Scenario) -> Iterator[pl.DataFrame]:
     """The rows in order of time, whole polls at a time. `_time` is a UTC datetime."""
     people = populate(scenario.subscribers, scenario.cells, scenario.seed)
-    chance = scenario.chance("ordinary")
+    chance, fading = scenario.chance("ordinary"), scenario.chance("radio")
     habits, sessions = Habits(scenario, people, chance), _Sessions(people, chance)
     attackers = Attackers(scenario, people)
     fixed = {"internet_bearer": people.internet_bearer, "malicious": attackers.malicious}
@@ -40,7 +40,7 @@ def network_chunks(scenario: Scenario) -> Iterator[pl.DataFrame]:
         millisecond = poll * round(POLL * 1000) + chance.integers(40, size=poll.shape)
         minute = millisecond / 60_000
         demand = habits.advance(poll, minute)
-        kpis = measure(demand, people, chance)
+        kpis = measure(demand, people, fading)
         number = attackers.strike(kpis, minute)
         present, session = sessions.advance(kpis, demand.handover)
         grids = session | {
@@ -72,7 +72,7 @@ def write_network(
         raise CellwardError(f"{path} names no known format: end it in .csv, .csv.gz or .parquet.")
     count = 0
 
-    def counted(*_: object) -> Iterator[pl.DataFrame]:
+    def counted() -> Iterator[pl.DataFrame]:
         nonlocal count
         for chunk in network_chunks(scenario):
             yield chunk
@@ -81,14 +81,23 @@ def write_network(
 
     with whole_file(path) as draft:
         if name.endswith(".parquet"):
-            schema = next(network_chunks(Scenario(subscribers=1))).schema
-            register_io_source(counted, schema=schema).sink_parquet(draft)
+            _write_parquet(counted(), draft)
         else:
             packed = name.endswith(".gz")
             with gzip.GzipFile(draft, "wb", 1, mtime=0) if packed else draft.open("wb") as file:
                 for position, chunk in enumerate(counted()):
                     file.write(spell_time(chunk).write_csv(include_header=not position).encode())
     return count
+
+
+def _write_parquet(chunks: Iterator[pl.DataFrame], path: Path) -> None:
+    # Polars cannot append to a Parquet file, and while it pulls from Python no SIGTERM is heard.
+    with TemporaryDirectory(dir=path.parent) as folder:
+        parts = []
+        for position, chunk in enumerate(chunks):
+            parts.append(Path(folder, f"{position}.parquet"))
+            chunk.write_parquet(parts[-1], compression="lz4", statistics=False)
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
 
 
 class _Sessions:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 import httpx
+import polars as pl
 
 from cellward.errors import CellwardError
 from cellward.files import whole_file
@@ -18,6 +19,8 @@ FILE = "amari_ue_data_merged_with_attack_number.csv"
 CREDIT = (
     "NCSRD-DS-5GDDoS v3, NCSR Demokritos and Space Hellas, doi 10.5281/zenodo.13900057, CC BY 4.0"
 )
+FIRST_TEST_DAY = "2024-08-20"
+"""Attacks 1 to 3 come before it, and attacks 4 and 5 after."""
 LARGEST = 2**30
 """Bytes. The published file has 241.5 MB."""
 
@@ -41,6 +44,8 @@ def fetch(
     target = folder / FILE
     if target.is_file():
         return target
+    if not base_url.startswith(("https://", "http://")):
+        raise CellwardError(f"{base_url!r} is no web address: begin it with https://.")
     if folder.exists() and not folder.is_dir():
         raise CellwardError(f"{folder} is a file: name a folder.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -51,6 +56,8 @@ def fetch(
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise CellwardError(f"Another download into {folder} is running: let it end.") from None
+        if target.is_file():  # The other download ended just before the lock was taken.
+            return target
         try:
             while not _transfer(url, file, note, progress):
                 file.truncate(0)
@@ -69,14 +76,32 @@ def fetch(
     return target
 
 
+def split(path: Path) -> tuple[Path, Path]:
+    """Part the file in time, into a training and a test file beside it. Existing ones are kept."""
+    train, test = path.with_name("ncsrd_train.csv"), path.with_name("ncsrd_test.csv")
+    # Everything stays text: as a number, an IMEISV can lose its last digit.
+    rows = pl.scan_csv(path, infer_schema=False, glob=False)
+    early = (pl.col("_time") < FIRST_TEST_DAY).fill_null(True)
+    for part, chosen in ((train, early), (test, ~early)):
+        if not part.exists():
+            try:
+                with whole_file(part) as draft:
+                    rows.filter(chosen).sink_csv(draft)
+            except pl.exceptions.PolarsError:
+                raise CellwardError(f"{path} is damaged: delete it and fetch it again.") from None
+    return train, test
+
+
 def _transfer(url: str, file: BinaryIO, note: Path, progress: Progress) -> bool:
     """Complete `file`. False means that what it holds is of no use and has to go."""
     done = file.seek(0, os.SEEK_END)
     origin = _Origin.load(note) if done and note.exists() else None
     # Ranges count bytes of the encoded body, so it must be the file itself.
     headers = {"Accept-Encoding": "identity"}
-    if origin and origin.url == url and origin.validator:
-        headers |= {"Range": f"bytes={done}-", "If-Range": origin.validator}
+    if origin and origin.url == url and (origin.validator or origin.size):
+        headers["Range"] = f"bytes={done}-"
+        if origin.validator:
+            headers["If-Range"] = origin.validator
     elif done:
         return False
     with httpx.stream("GET", url, headers=headers, follow_redirects=True, timeout=60) as reply:
@@ -93,6 +118,8 @@ def _transfer(url: str, file: BinaryIO, note: Path, progress: Progress) -> bool:
             if extent[1] != str(done):
                 return False
         elif reply.status_code == 200:
+            if not {"content-length", "transfer-encoding"} & reply.headers.keys():
+                raise CellwardError(f"{url} does not mark where the file ends: use another mirror.")
             done = file.truncate(0)
             encoded = reply.headers.get("Content-Encoding", "identity") != "identity"
             length = None if encoded else reply.headers.get("Content-Length")

@@ -57,6 +57,8 @@ class Scenario(Settings):
     def _events_fit(self) -> Self:
         if len(self.attacks) > self.subscribers:
             raise ValueError("each attack needs an attacker: add subscribers or name fewer attacks")
+        if not self.attacks and (self.ramp or self.attack_minutes or self.attack_at is not None):
+            raise ValueError("there is nothing to time or ramp: name the attacks too")
         if (self.attack_at or 0) + max(self.attack_length, 0.5) > self.minutes:
             raise ValueError("the attacks do not fit in the period: add minutes or move them")
         if self.shift_at is not None and self.shift_at >= self.minutes:
@@ -74,7 +76,7 @@ class Scenario(Settings):
         room = self.minutes - (self.attack_at or 0)
         return self.attack_minutes or min(60, self.minutes / 2, room)
 
-    def chance(self, purpose: Literal["ordinary", "attacks"]) -> np.random.Generator:
-        """Separate streams, so that adding attacks changes no other row."""
+    def chance(self, purpose: Literal["ordinary", "radio", "attacks"]) -> np.random.Generator:
+        """Separate streams, so that an attack or a shift changes nothing but what it touches."""
         milliseconds = int(self.start.timestamp() * 1000)
         return np.random.default_rng([self.seed, milliseconds, *purpose.encode()])
