@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint servers stop-servers
 
 demo: .venv/.product
 	$(BIN)/cellward demo
@@ -15,6 +15,24 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs Java 17, Maven and apt, but not root: both servers are unpacked under build/servers.
+servers: .venv/.product build/servers/.kafka build/servers/.influxdb
+	$(BIN)/python -m servers start
+
+stop-servers:
+	$(BIN)/python -m servers stop
+
+build/servers/.kafka: servers/pom.xml
+	rm -rf build/servers/kafka
+	mvn -q -B -f $< org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+		-DincludeScope=runtime -DoutputDirectory="$(CURDIR)/build/servers/kafka"
+	@touch $@
+
+build/servers/.influxdb:
+	mkdir -p $(@D)
+	cd $(@D) && apt-get -qq download influxdb && dpkg -x influxdb_*.deb influxdb && rm influxdb_*.deb
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cellward needs Python 3.11 or newer: make PYTHON=python3.11")'
