@@ -5,11 +5,28 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+from pydantic import Field
 
 from cellward.alerts.evidence import Episodes, accumulate, no_evidence
 from cellward.arrays import Floats, Indices
 from cellward.settings import Settings
 from cellward.telemetry.table import Telemetry
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Explanation(Settings):
+    sentence: str
+    """In real units. It goes to every sink, so it names no subscriber."""
+    shares: dict[str, float]
+    """Each KPI's part of the score; they add up to 1."""
+
+
+class Threat(Settings):
+    """The kind of attack that an incident resembles."""
+
+    label: str
+    confidence: float = Field(ge=0, le=1)
 
 
 class Incident(Settings):
@@ -24,6 +41,9 @@ class Incident(Settings):
     """The last alert."""
     alerts: int
     peak_score: float
+    cell: str | None = None
+    explanation: Explanation | None = None
+    threat: Threat | None = None
 
 
 def find_incidents(
@@ -62,4 +82,9 @@ def as_incidents(episodes: Episodes, subscribers: Sequence[str]) -> list[Inciden
 
 
 def moment(microseconds: int) -> datetime:
-    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+def micros(time: datetime) -> int:
+    """The inverse of `moment`."""
+    return (time - _EPOCH) // timedelta(microseconds=1)
