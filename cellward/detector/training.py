@@ -79,4 +79,4 @@ def local_update(
         )
         pull = recipe.proximal * recipe.local_learning_rate * moved
         moved += total / (plan.clip * expected) - pull
-    return moved / plan.steps
+    return moved / np.float32(plan.steps)
