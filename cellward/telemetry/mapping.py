@@ -4,6 +4,10 @@ from pydantic import Field
 
 from cellward.settings import Settings
 
+ROLES = ("time", "entity", "label", "cell")
+NONE = "none"
+"""Given for a role, this says that no column fills it."""
+
 
 class Columns(Settings):
     """What a user says about a table. Whatever is left out comes from the recognised profile."""
@@ -28,3 +32,5 @@ class Mapping(Settings):
     features: tuple[str, ...] = Field(min_length=1)
     counters: tuple[str, ...]
     max_gap: float = Field(gt=0, description="seconds between rows that still share a window")
+    declined: tuple[str, ...] = ()
+    """The roles that the user left empty on purpose, which no well-known name may fill."""

@@ -1,60 +1,95 @@
-"""Files to clean telemetry."""
+"""The front door: files, JSON messages or a frame to clean telemetry.
 
-from collections.abc import Sequence
+Given `Columns`, each function settles a mapping. Given a `Mapping`, it applies that again.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from cellward.telemetry.mapping import Columns, Mapping
+from cellward.errors import CellwardError
+from cellward.telemetry import ncsrd
+from cellward.telemetry.cleaning import clean
+from cellward.telemetry.formats import open_source, read_errors
+from cellward.telemetry.influx import pivoted
+from cellward.telemetry.mapping import NONE, Columns, Mapping
+from cellward.telemetry.messages import json_source
+from cellward.telemetry.rows import BYSTANDERS, feature_columns, parse_rows
+from cellward.telemetry.settling import settle
+from cellward.telemetry.source import Source, lazy_source
 from cellward.telemetry.table import Telemetry
-
-NCSRD_FEATURES = (
-    *("dl_bitrate", "ul_bitrate", "dl_tx", "ul_tx"),
-    *("dl_retx", "ul_retx", "dl_err", "ul_err"),
-)
 
 
 def read_telemetry(paths: Sequence[Path], columns: Columns | Mapping) -> Telemetry:
-    """Read plain CSV files as one table."""
-    table = pl.concat([pl.read_csv(path, infer_schema=False) for path in paths])
+    """Read CSV, Parquet or JSON lines files as one table. The first settles the mapping."""
 
-    def known(*names: str) -> str | None:
-        return next((name for name in table.columns if name.lower() in names), None)
+    def sources() -> Iterator[Source]:
+        for path in paths:
+            with read_errors(path):
+                source = open_source(Path(path))
+            yield source
 
-    time = columns.time or known("_time", "epoch", "timestamp", "time")
-    entity = columns.entity or known("imeisv", "imsi")
-    label = columns.label or known("attack_number", "label")
-    label = label if label in table.columns else None
-    cell = columns.cell if columns.cell in table.columns else None
-    features = columns.features or NCSRD_FEATURES
-    if time is None:
-        when = pl.int_range(pl.len()) * 1_000_000
-    elif (epoch := table[time].cast(float, strict=False).median()) is None:
-        when = pl.col(time).str.to_datetime(time_unit="us").dt.epoch("us")
-    else:
-        when = (pl.col(time).cast(float) * (1e3 if epoch > 1e11 else 1e6)).round().cast(int)
-    rows = table.select(
-        pl.col(features).cast(pl.Float32).fill_null(0),
-        _who=pl.col(entity) if entity else pl.lit("device"),
-        _when=when,
-        _kind=pl.col(label).cast(int) if label else 0,
-        _cell=pl.col(cell) if cell else pl.lit(""),
-    ).sort("_who", "_when")
-    mapping = Mapping(
-        profile=None, time=time, entity=entity, label=label, cell=cell,
-        features=features, counters=(), max_gap=columns.max_gap or 15,
-    )  # fmt: skip
-    kind = rows["_kind"].to_numpy().astype(np.int64)
-    return Telemetry(
-        mapping=columns if isinstance(columns, Mapping) else mapping,
-        subscribers=tuple(rows["_who"].unique().sort()),
-        subscriber=rows["_who"].rank("dense").to_numpy().astype(np.int64) - 1,
-        time=rows["_when"].to_numpy(),
-        values=rows.select(features).to_numpy(order="c"),
-        attack=kind > 0 if label else None,
-        cells=tuple(rows["_cell"].unique().sort()) if cell else (),
-        cell=rows["_cell"].rank("dense").to_numpy().astype(np.int64) - 1 if cell else None,
-        notes={},
-        kind=kind if label == "attack_number" else None,
+    return _read(sources(), columns)
+
+
+def read_messages(messages: Sequence[str | bytes], columns: Columns | Mapping) -> Telemetry:
+    """Read JSON messages, each like a line of a JSON lines file."""
+    return _read([json_source("The stream", lambda: messages, "message")], columns)
+
+
+def read_frame(frame: pl.DataFrame, columns: Columns | Mapping) -> Telemetry:
+    """Read a table in memory, of text or typed columns."""
+    return _read([lazy_source("The table", frame.lazy())], columns)
+
+
+def _read(sources: Iterable[Source], columns: Columns | Mapping) -> Telemetry:
+    mapping = columns if isinstance(columns, Mapping) else None
+    notes: Counter[str] = Counter()
+    parts, origins = [], []
+    for source in sources:
+        if not source.names:
+            raise CellwardError(f"{source.origin} has no rows: export it again.")
+        with read_errors(source.origin):
+            wide = pivoted(source)
+            if mapping is None:
+                assert isinstance(columns, Columns)
+                mapping = settle(wide, columns)
+            parts.append(parse_rows(wide, mapping, notes))
+        origins.append(source.origin)
+    if mapping is None:
+        raise CellwardError("No telemetry was given: name at least one file.")
+
+    rows, origin, settling = pl.concat(parts), ", ".join(origins), isinstance(columns, Columns)
+    if rows.is_empty():
+        raise CellwardError(f"{origin} has no rows with a time and a subscriber: export it again.")
+    named = zip(mapping.features, feature_columns(mapping), strict=True)
+    empty = [name for name, column in named if rows[column].null_count() == rows.height]
+    if len(empty) == len(mapping.features) or (empty and settling and columns.features):
+        raise CellwardError(
+            f"{origin} has no values in {empty[0]!r}: check the export or --features."
+        )
+    telemetry = clean(rows, mapping, notes, fit_gap=settling and columns.max_gap is None)
+    return _without_unfounded_labels(telemetry, origin, settling=settling)
+
+
+def _without_unfounded_labels(telemetry: Telemetry, origin: str, *, settling: bool) -> Telemetry:
+    """NCSRD's table of attackers cannot call a recording of other devices benign."""
+    if telemetry.kind is None or telemetry.attack is None or telemetry.attack.any():
+        return telemetry
+    if not set(ncsrd.DEVICES).isdisjoint(telemetry.subscribers):
+        return telemetry
+    if BYSTANDERS not in telemetry.notes:
+        return telemetry if telemetry.mapping.label else replace(telemetry, attack=None, kind=None)
+    if settling:
+        raise CellwardError(
+            f"{origin} marks attacks but no attacker: set 'malicious' to 1 for the attacking "
+            f"devices, give --label attack to take every marked row, or give --label {NONE}."
+        )
+    notes = dict(telemetry.notes)
+    notes["rows marked with an attack but no attacker, so labels are ignored"] = notes.pop(
+        BYSTANDERS
     )
+    return replace(telemetry, attack=None, kind=None, notes=notes)

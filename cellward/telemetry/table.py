@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import polars as pl
+
 from cellward.arrays import Flags, Floats, Indices
 from cellward.telemetry.mapping import Mapping
 
@@ -25,7 +27,7 @@ class Telemetry:
     cell: Indices | None
     """(rows,) position in `cells`, if the table has a cell column."""
     notes: dict[str, int]
-    """How many rows or cells were dropped or mended, by reason."""
+    """How many rows or cells were dropped or mended, by reason: "{count} {reason}"."""
     kind: Indices | None = None
     """(rows,) the kind of attack, 0 for none, if the table tells kinds apart."""
 
@@ -40,3 +42,16 @@ class Telemetry:
             cell=None if self.cell is None else self.cell[rows],
             kind=None if self.kind is None else self.kind[rows],
         )
+
+    def frame(self) -> pl.DataFrame:
+        """Columns `entity`, `time`, the features, and those of `cell`, `attack`, `kind` it has."""
+        columns = {
+            "entity": pl.Series(self.subscribers, dtype=pl.String).gather(self.subscriber),
+            "time": pl.Series(self.time).cast(pl.Datetime("us", "UTC")),
+        }
+        columns |= dict(zip(self.mapping.features, map(pl.Series, self.values.T), strict=True))
+        if self.cell is not None:
+            columns["cell"] = pl.Series(self.cells, dtype=pl.String).gather(self.cell)
+        labels = {"attack": self.attack, "kind": self.kind}
+        columns |= {name: pl.Series(rows) for name, rows in labels.items() if rows is not None}
+        return pl.DataFrame(columns)

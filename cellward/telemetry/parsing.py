@@ -1,0 +1,187 @@
+"""Values as people write them, to numbers, times, identifiers and labels.
+
+Each value is read by itself. One that could mean two things is refused, never guessed.
+"""
+
+from collections import Counter
+
+import polars as pl
+
+from cellward.errors import CellwardError
+from cellward.telemetry.source import POSITION, Source
+
+LARGEST = 1e18
+"""The largest magnitude kept. Its square still fits a float32."""
+MAX_IDENTIFIER = 256
+
+_EMPTY = r"(?i)^(|-|n/?a|#n/a|nan|nat|null|none|<na>)$"
+_MANGLED = (
+    r"^(\d[.,]\d+[eE]\+?\d+|\d[eE]\+\d+|\d{10,}[.,]0+"  # 8.64E+15, 8642840401612300.0
+    r"|\d{1,3}([.,\s]\d{3}){4,}([.,]0+)?|#[A-Z/0]+[!?])$"  # 8,642,840,401,612,300, #VALUE!
+)
+_BENIGN = (
+    r"^(false|f|no|n|off|benign|normal|clean|legitimate|(no|non|not)[ _-]?(attack|malicious))$"
+)
+_ATTACK = r"^(true|t|yes|y|on|malicious|anomaly|anomalous|abnormal)$|attack|flood|dos$|jamm"
+_ISO = [
+    f"%Y{dash}%m{dash}%d{between}{clock}{zone}"
+    for dash, betweens in (("-", " T"), ("/", " "))
+    for clock in ("%H:%M:%S%.f", "%H:%M")
+    for zone in ("", "%#z", " UTC")
+    for between in betweens
+]
+_YEAR_2200 = 7_258_118_400_000_000
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Without padding, and null where a value is empty or says so."""
+    text = column.cast(pl.String).str.strip_chars()
+    return text.set(text.str.contains(_EMPTY).fill_null(False), None)
+
+
+class Parser:
+    """Reads the batches of one source. Call `finish` after the last."""
+
+    def __init__(self, source: Source, notes: Counter[str]) -> None:
+        self._source = source
+        self._notes = notes
+        self._decimal_marks: set[str] = set()
+        self._doubts: dict[str, CellwardError] = {}
+
+    def numbers(self, batch: pl.DataFrame, name: str) -> pl.Series:
+        """Finite float64, or null."""
+        numbers, text = self._floats(batch, name)
+        if text is not None:
+            truth = text.str.to_lowercase().replace_strict(
+                {"true": 1.0, "false": 0.0}, default=None, return_dtype=pl.Float64
+            )
+            numbers = numbers.fill_null(truth)
+            problem = "is not a plain number: correct it, or leave the column out of --features"
+            self._refuse(batch, name, numbers.is_null() & text.is_not_null(), problem)
+        # A comparison in Polars puts NaN above every number.
+        if (numbers.abs() > LARGEST).any():
+            numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
+            self._notes[f"huge values cut to ±{LARGEST:g}"] += int((numbers.abs() > LARGEST).sum())
+            numbers = numbers.clip(-LARGEST, LARGEST)
+        return numbers
+
+    def times(self, batch: pl.DataFrame, name: str) -> pl.Series:
+        """Microseconds since 1970, or null. A time without a zone is UTC."""
+        if batch[name].dtype in (pl.Datetime, pl.Date):
+            times = batch[name].dt.epoch("us")
+        else:
+            text = as_text(batch[name])
+            times = _iso_times(text) if text.str.contains(":", literal=True).all() else None
+            if times is None:
+                times = _epoch_times(self._floats(batch, name)[0], text)
+                times = times.fill_null(_iso_times(text.set(times.is_not_null(), None)))
+            problem = "is not a time: write ISO 8601 (2024-08-17T12:00:01Z) or time since 1970"
+            self._refuse(batch, name, times.is_null() & text.is_not_null(), problem)
+        problem = "is not between 1970 and 2200: correct it, or name another column with --time"
+        self._refuse(batch, name, ~times.is_between(0, _YEAR_2200), problem)
+        return times
+
+    def identifiers(self, batch: pl.DataFrame, name: str) -> pl.Series:
+        """Text as it stands, less padding, or null."""
+        text = as_text(batch[name])
+        problem = "was saved as a number and may have lost digits: export the column as text"
+        self._refuse(batch, name, text.str.contains(_MANGLED), problem)
+        problem = f"is longer than {MAX_IDENTIFIER} bytes: name a column of identifiers"
+        self._refuse(batch, name, text.str.len_bytes() > MAX_IDENTIFIER, problem)
+        return text
+
+    def labels(self, batch: pl.DataFrame, name: str) -> pl.Series:
+        """0 for benign, a positive number for an attack, or null."""
+        labels = batch[name].cast(pl.String).cast(pl.UInt16, strict=False)
+        if labels.null_count() == batch[name].null_count():
+            return labels
+        text = as_text(batch[name])
+        word = pl.lit(text.str.to_lowercase())
+        labels = pl.select(
+            pl.when(word.str.contains(_BENIGN))
+            .then(0)
+            .when(word.str.contains(_ATTACK) & ~word.str.contains("^(no|benign)"))
+            .then(1)
+            .otherwise(word.str.replace(r"[.,]0+$", "").cast(pl.UInt16, strict=False))
+            .cast(pl.UInt16)
+        ).to_series()
+        problem = "is not a label: write 0 or benign, 1 or attack, or give --label none"
+        self._refuse(batch, name, labels.is_null() & text.is_not_null(), problem)
+        return labels
+
+    def finish(self) -> None:
+        """Refuse 1,234 or 1.234 unless the table's other numbers show which mark is decimal."""
+        marks = self._decimal_marks or ({"."} if self._source.separator != ";" else set())
+        for mark, refusal in self._doubts.items():
+            if marks != {mark}:
+                raise refusal
+
+    def _floats(self, batch: pl.DataFrame, name: str) -> tuple[pl.Series, pl.Series | None]:
+        """The values that are numbers; and the column's text, unless all of them plainly are."""
+        column = batch[name]
+        if column.dtype.is_numeric():
+            return column.cast(pl.Float64), None
+        numbers = column.cast(pl.String).cast(pl.Float64, strict=False)
+        if self._source.separator == "," and numbers.null_count() == column.null_count():
+            return numbers, None
+        text = as_text(column).str.replace("−", "-", literal=True)
+        numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        for mark in ".,":
+            marked = text.str.contains(mark, literal=True) & numbers.is_not_null()
+            if not marked.any():
+                continue
+            doubtful = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
+            if (marked & ~doubtful).any():
+                self._decimal_marks.add(mark)
+            if doubtful.any() and mark not in self._doubts:
+                problem = (
+                    "may have a decimal mark or a thousands separator: "
+                    "export with commas between fields, decimal points and no thousands separators"
+                )
+                self._doubts[mark] = self._refusal(batch, name, doubtful, problem)
+        return numbers, text
+
+    def _refuse(self, batch: pl.DataFrame, name: str, bad: pl.Series, problem: str) -> None:
+        if bad.any():
+            raise self._refusal(batch, name, bad, problem)
+
+    def _refusal(
+        self, batch: pl.DataFrame, name: str, bad: pl.Series, problem: str
+    ) -> CellwardError:
+        row = bad.arg_true()[0]
+        return self._source.refusal(batch[POSITION][row], name, batch[name][row], problem)
+
+
+def _epoch_times(numbers: pl.Series, text: pl.Series) -> pl.Series:
+    """Size tells the unit: from 1973 to 2200 the ranges of s, ms, µs and ns do not overlap."""
+    number = pl.lit(numbers)
+    nanoseconds = pl.lit(text).cast(pl.Int64, strict=False)  # Too long for a float64.
+    microseconds = (
+        pl.when(number < 1e11).then(number * 1e6)
+        .when(number < 1e14).then(number * 1e3)
+        .when(number < 1e17).then(number)
+        .otherwise(number / 1e3)
+    )  # fmt: skip
+    return pl.select(
+        pl.coalesce(
+            pl.when(number >= 1e17).then(nanoseconds // 1000),
+            microseconds.round().cast(pl.Int64, strict=False),
+        )
+    ).to_series()
+
+
+def _iso_times(text: pl.Series) -> pl.Series:
+    def parse(values: pl.Series, form: str) -> pl.Series:
+        return values.str.to_datetime(form, time_unit="us", strict=False).dt.epoch("us")
+
+    times = pl.Series(dtype=pl.Int64).extend_constant(None, len(text))
+    forms = list(_ISO)
+    # Each pass takes the form of the first value left, so a clean column needs one.
+    while len(left := (times.is_null() & text.is_not_null()).arg_true()):
+        rest = text.gather(left)
+        form = next((form for form in forms if parse(rest[:1], form)[0] is not None), None)
+        if form is None:
+            break
+        forms.remove(form)
+        times.scatter(left, parse(rest, form))
+    return times
