@@ -8,18 +8,20 @@ from flwr.serverapp import Grid, ServerApp
 from cellward.aggregator.job import Job
 from cellward.aggregator.rounds import Rounds
 from cellward.detector.optimiser import Optimiser
-from cellward.mpc.secure_sum import SecureSum
 
 
 def server_app(
-    federation: str, job: Job, secure_sum: SecureSum, stepped: Callable[[Optimiser], None]
+    job: Job, rounds_on: Callable[[Grid], Rounds], stepped: Callable[[Optimiser], None]
 ) -> ServerApp:
-    """Trains `job`, and calls `stepped` after each round."""
+    """Trains `job`, and calls `stepped` after each round.
+
+    Given the same means it must make the same orders: that is how a service resumes it.
+    """
     app = ServerApp()
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        rounds = Rounds(grid, secure_sum, federation, job.features)
+        rounds = rounds_on(grid)
         count = job.count_order()
         work = job.train_order(count, float(rounds.mean(count)[0]))
         optimiser = Optimiser.start(job.architecture.initial_weights(job.seed))

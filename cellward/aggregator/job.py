@@ -22,6 +22,7 @@ class Job(Settings):
     private: bool = True
     edges: int = Field(ge=1)
     overlap: int = Field(ge=1, description="the most edges at which one unit may contribute")
+    noise_shares: int = Field(default=1, ge=1, description="edges that add the noise together")
     seed: int = Field(default=0, ge=0, description="of the initial weights, and of nothing else")
 
     @property
@@ -31,7 +32,7 @@ class Job(Settings):
     def count_order(self) -> CountOrder:
         plan = Plan(unit=self.unit, clip=1, noise_multiplier=0)
         if self.private:
-            whole = calibrated(self._everywhere(plan), self.budget).noise_multiplier
+            whole = calibrated(self.everywhere(plan), self.budget).noise_multiplier
             plan = plan.changed(noise_multiplier=whole / math.sqrt(_COUNT_SHARE))
         return CountOrder(plan=plan, window=self.architecture.window)
 
@@ -49,8 +50,8 @@ class Job(Settings):
         )
         steps = recipe.rounds * recipe.local_steps
         if self.private:
-            whole = self._everywhere(plan.changed(steps=steps))
-            fitted = calibrated(whole, self.budget, beside=[self._everywhere(count.plan)])
+            whole = self.everywhere(plan.changed(steps=steps))
+            fitted = calibrated(whole, self.budget, beside=[self.everywhere(count.plan)])
             plan = plan.changed(noise_multiplier=fitted.noise_multiplier)
         expected = units * plan.sample_rate
         return TrainOrder(
@@ -58,9 +59,12 @@ class Job(Settings):
             architecture=self.architecture,
             recipe=recipe,
             expected=expected,
-            noise=plan.noise_multiplier / expected / math.sqrt(steps * self.edges),
+            noise=plan.noise_multiplier
+            / expected
+            / math.sqrt(steps * self.edges * self.noise_shares),
+            noise_shares=self.noise_shares,
         )
 
-    def _everywhere(self, plan: Plan) -> Plan:
+    def everywhere(self, plan: Plan) -> Plan:
         """What `plan` costs a unit that hands over between as many edges as it may."""
         return plan.changed(steps=plan.steps * self.overlap)

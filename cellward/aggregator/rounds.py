@@ -1,17 +1,19 @@
 """One round as the aggregator sees it: an order to every edge, and only their sum back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from flwr.app import Message
 from flwr.serverapp import Grid
 
 from cellward.arrays import Floats
-from cellward.detector.order import CountOrder, Order, TrainOrder
+from cellward.detector.order import Order, TrainOrder, Work
+from cellward.errors import CellwardError
 from cellward.federation import messages
-from cellward.federation.binding import Binding
-from cellward.mpc.encoding import decode
-from cellward.mpc.secure_sum import SecureSum
+from cellward.federation.binding import Summing
+from cellward.mpc.secure_sum import Opened, SecureSum
+from cellward.mpc.weighting import weighted_mean
 
 
 @dataclass
@@ -20,31 +22,40 @@ class Rounds:
     secure_sum: SecureSum
     federation: str
     features: tuple[str, ...]
+    summing: Summing = field(default_factory=Summing)
+    training: str = ""
     number: int = 0
     """Of the next round. A number is never used twice."""
 
-    def mean(self, work: CountOrder | TrainOrder, weights: Floats | None = None) -> Floats:
-        """(work.size,) the mean of what the edges release."""
+    def mean(self, work: Work, weights: Floats | None = None) -> Floats:
+        """(work.size,) the mean of what the edges release. Only updates are weighted."""
+        unweighted = Summing(cohort=self.summing.cohort, engine=self.summing.engine)
         order = Order(
-            federation=self.federation, round=self.number, features=self.features, work=work
+            federation=self.federation,
+            round=self.number,
+            training=self.training,
+            features=self.features,
+            summing=self.summing if isinstance(work, TrainOrder) else unweighted,
+            work=work,
         )
         self.number += 1
-        text = order.model_dump_json().encode()
         model = b"" if weights is None else messages.weights_to_bytes(weights)
-        binding = Binding(
-            federation=order.federation,
-            round=order.round,
-            digest=messages.digest(text, model),
-            size=work.size,
-        )
-        opened = self.secure_sum.open(binding, self._contributions(text, model))
-        return decode(opened.total, work.bound) / len(opened.edges)
+        return weighted_mean(self.opened(order, model), work.bound, order.summing)
 
-    def _contributions(self, order: bytes, weights: bytes) -> Iterator[bytes]:
-        outgoing = [
-            Message(messages.pack(order=order, weights=weights), node, messages.ORDER)
-            for node in self.grid.get_node_ids()
-        ]
-        for reply in self.grid.send_and_receive(outgoing):
+    def opened(self, order: Order, weights: bytes) -> Opened:
+        """No order goes out, and so nothing is spent, until all trustees have begun the round."""
+        return self.secure_sum.open(order.binding(weights), self._contributions(order, weights))
+
+    def replies(self, order: Order, weights: bytes) -> Iterator[Message]:
+        content = messages.pack(order=order.model_dump_json().encode(), weights=weights)
+        outgoing = [Message(content, node, messages.ORDER) for node in self.nodes()]
+        yield from self.grid.send_and_receive(outgoing)
+
+    def nodes(self) -> list[int]:
+        return list(self.grid.get_node_ids())
+
+    def _contributions(self, order: Order, weights: bytes) -> Iterator[bytes]:
+        for reply in self.replies(order, weights):
             if reply.has_content():
-                yield messages.unpack(reply, "contribution")
+                with suppress(CellwardError):  # A garbled reply costs nothing but itself.
+                    yield messages.unpack(reply, "contribution")

@@ -7,12 +7,17 @@ from pydantic import Field
 
 from cellward.detector.architecture import Architecture
 from cellward.detector.recipe import Recipe
+from cellward.federation.binding import Binding, Summing
+from cellward.federation.messages import digest
 from cellward.privacy.plan import Plan
+from cellward.privacy.split import SplitPlan
 from cellward.settings import Settings
 
 LARGEST_COUNT = 2**20
 """An edge with more units reports this many; the ring then still resolves one unit."""
 _LARGEST_EDGE = 4.0
+# With at most half of the noise's variance, an update this long never reaches the bound.
+_LARGEST_SPLIT_EDGE = 2.5
 
 
 class CountOrder(Settings):
@@ -40,6 +45,15 @@ class TrainOrder(Settings):
     recipe: Recipe
     expected: float = Field(gt=0, description="units in an average edge's sample")
     noise: float = Field(ge=0, description="on one weight's mean update over the whole training")
+    noise_shares: int = Field(default=1, ge=1, description="edges that add the noise together")
+
+    @property
+    def own_plan(self) -> Plan:
+        """What one edge carries out. Its ledger is charged with `plan`."""
+        if self.noise_shares == 1:
+            return self.plan
+        radius = _LARGEST_SPLIT_EDGE * self.plan.clip * self.expected
+        return SplitPlan(**dict(self.plan), shares=self.noise_shares, radius=radius)
 
     @property
     def size(self) -> int:
@@ -55,9 +69,24 @@ class TrainOrder(Settings):
         return math.hypot(_LARGEST_EDGE, spread * (math.sqrt(self.size) + 5))
 
 
+Work = CountOrder | TrainOrder
+
+
 class Order(Settings):
     format: Literal[1] = 1
     federation: str = Field(max_length=200)
     round: int = Field(ge=0)
+    training: str = Field(default="", max_length=64, description="the same in all of its rounds")
     features: tuple[str, ...]
-    work: CountOrder | TrainOrder = Field(discriminator="task")
+    summing: Summing = Summing()
+    work: Work = Field(discriminator="task")
+
+    def binding(self, weights: bytes) -> Binding:
+        """Ties a contribution to this very order, and to the `weights` that came with it."""
+        return Binding(
+            federation=self.federation,
+            round=self.round,
+            digest=digest(self.model_dump_json().encode(), weights),
+            size=self.work.size + self.summing.private_weights,
+            summing=self.summing,
+        )

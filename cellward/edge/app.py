@@ -1,46 +1,50 @@
 """The Flower ClientApp of an edge: an order in, sealed shares out."""
 
+from typing import Protocol
+
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 from pydantic import ValidationError
 
+from cellward.arrays import Floats
 from cellward.detector.order import Order
-from cellward.edge.site import Site
+from cellward.edge.policy import OrderRefused
 from cellward.errors import CellwardError
 from cellward.federation import messages
-from cellward.federation.binding import Binding
 from cellward.mpc.contribution import Contributor
-from cellward.mpc.encoding import encode
+from cellward.mpc.weighting import weighted
 from cellward.privacy.ledger import BudgetSpent
 
 
-def client_app(site: Site, contributor: Contributor) -> ClientApp:
+class Releaser(Protocol):
+    """A `Site`, or a service's guard around one."""
+
+    def release(self, order: Order, weights: bytes) -> Floats: ...
+
+
+def client_app(site: Releaser, contributor: Contributor, weight: float = 1.0) -> ClientApp:
+    """`weight` is the edge's private weight, for the rounds that have such."""
     app = ClientApp()
+
+    def contribute(message: Message) -> bytes:
+        order = Order.model_validate_json(messages.unpack(message, "order"))
+        weights = messages.unpack(message, "weights")
+        update = site.release(order, weights)
+        values = weighted(update, order.work.bound, order.summing, contributor.edge, weight)
+        return contributor.contribute(order.binding(weights), values)
 
     @app.train()
     def answer(message: Message, context: Context) -> Message:
-        # Reasons are fixed words, because an exception's text may hold data.
+        # Only a policy's reasons are passed on, because another exception's text may hold data.
         try:
-            contribution = _contribute(site, contributor, message)
+            return Message(messages.pack(contribution=contribute(message)), reply_to=message)
+        except OrderRefused as refusal:
+            reason = str(refusal)
         except BudgetSpent:
-            reason = "budget spent"
+            reason = messages.BUDGET_SPENT
         except (CellwardError, ValidationError):
             reason = "order refused"
-        else:
-            return Message(messages.pack(contribution=contribution), reply_to=message)
         return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason), reply_to=message)
 
     return app
-
-
-def _contribute(site: Site, contributor: Contributor, message: Message) -> bytes:
-    text, weights = messages.unpack(message, "order"), messages.unpack(message, "weights")
-    order = Order.model_validate_json(text)
-    binding = Binding(
-        federation=order.federation,
-        round=order.round,
-        digest=messages.digest(text, weights),
-        size=order.work.size,
-    )
-    return contributor.contribute(binding, encode(site.release(order, weights), order.work.bound))

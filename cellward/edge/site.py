@@ -65,7 +65,7 @@ class Site:
             self._engine[1],
             weights_from_bytes(weights, architecture.size),
             self._units_of(architecture.window, work.plan.unit),
-            work.plan,
+            work.own_plan,
             work.recipe,
             work.expected,
         )

@@ -16,14 +16,12 @@ _SERVER = 1
 class LocalGrid(Grid):
     def __init__(self, apps: Sequence[ClientApp]) -> None:
         self._run = Run.create_empty(_RUN)
-        self._nodes = {node: (app, _context(node)) for node, app in enumerate(apps, _SERVER + 1)}
+        self._nodes = {node: (app, context(node)) for node, app in enumerate(apps, _SERVER + 1)}
         self._pushed: dict[str, Message] = {}
 
     def serve(self, app: ServerApp) -> None:
         """Run `app` to its end against these nodes."""
-        # Flower stamps every new Message with this process-wide identity.
-        TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = _RUN, _RUN, _SERVER
-        app(self, _context(_SERVER))
+        serve(app, self)
 
     def set_run(self, run: Run) -> None:
         self._run = run
@@ -54,8 +52,8 @@ class LocalGrid(Grid):
         """Each node answers as its reply is pulled, so only one reply is in memory at a time."""
         for message_id in message_ids:
             message = self._pushed.pop(message_id)
-            app, context = self._nodes[message.metadata.dst_node_id]
-            yield app(message, context)
+            app, own = self._nodes[message.metadata.dst_node_id]
+            yield app(message, own)
 
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
@@ -63,5 +61,16 @@ class LocalGrid(Grid):
         return self.pull_messages(self.push_messages(messages))
 
 
-def _context(node: int) -> Context:
+def serve(app: ServerApp, grid: Grid) -> None:
+    """Run `app` to its end, in this process."""
+    become_server()
+    app(grid, context(_SERVER))
+
+
+def become_server() -> None:
+    """Flower stamps every new Message with this process-wide identity."""
+    TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = _RUN, _RUN, _SERVER
+
+
+def context(node: int) -> Context:
     return Context(_RUN, node, node_config={}, state=RecordDict(), run_config={})

@@ -1,4 +1,4 @@
-"""A round's two Flower messages: an order with weights out, a sealed contribution back."""
+"""The Flower messages: an order with weights out, a sealed contribution back."""
 
 import hashlib
 
@@ -9,6 +9,9 @@ from cellward.arrays import Floats
 from cellward.errors import CellwardError
 
 ORDER = "train"
+OFFER = "evaluate"
+"""Carries a finished model, and is answered by an empty message."""
+BUDGET_SPENT = "budget spent"
 
 
 def pack(**fields: bytes) -> RecordDict:

@@ -8,7 +8,6 @@ import numpy as np
 
 from cellward.arrays import Ring
 from cellward.federation.binding import Binding, SumEngine
-from cellward.mpc.refusals import RoundAborted
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,4 @@ class EmbeddedEngine:
     name: SumEngine = "embedded"
 
     def run(self, job: Job) -> tuple[list[bool], Ring]:
-        if job.binding.weighting == "secret":
-            raise RoundAborted("Only the mpspdz engine can divide in secret.")
         return [True] * job.updates, job.total(range(job.updates))

@@ -80,7 +80,7 @@ class MpSpdzEngine:
         self._starting = threading.Lock()
 
     def run(self, job: Job) -> tuple[list[bool], Ring]:
-        weighted = job.binding.weighting != "public"
+        weighted = job.binding.summing.private_weights
         size = job.binding.size - weighted
         long, short = size // _LONG, -(-(size % _LONG) // _SHORT)
         padded = long * _LONG + short * _SHORT
@@ -98,7 +98,7 @@ class MpSpdzEngine:
         frames = (framed(job.share(update)) for update in range(job.updates))
         verdicts = (self._compute(chain([header(False)], frames), job.updates) == 1).tolist()
         total = job.total(update for update, good in enumerate(verdicts) if good)
-        if job.binding.weighting == "secret":
+        if job.binding.summing.weighting == "secret":
             total[:size] = self._compute([header(True), framed(total)], padded)[:size]
             total[size] = 0
         return verdicts, total

@@ -1,4 +1,4 @@
-"""The trustee as a service. Only the aggregator may call it, and it trusts that caller in nothing."""
+"""The trustee as a service. Only the aggregator may call it."""
 
 import resource
 import threading

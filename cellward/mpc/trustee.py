@@ -67,9 +67,9 @@ class Trustee:
         """Open a round and drop any unfinished one. A round's number is good only once."""
         if binding.federation != self._federation:
             raise RoundAborted(f"The trustee serves the federation {self._federation!r} only.")
-        if binding.engine != self._engine.name:
+        if binding.summing.engine != self._engine.name:
             raise RoundAborted(
-                f"The round asks for the {binding.engine} engine and the trustee runs "
+                f"The round asks for the {binding.summing.engine} engine and the trustee runs "
                 f"{self._engine.name}: give all parties the same engine."
             )
         with self._lock:
@@ -109,7 +109,7 @@ class Trustee:
         binding, seat = current.binding, self._seat
         if not current.held.keys() >= set(edges):
             raise RoundAborted("The trustee lacks the share of an edge on the list.")
-        cohort = max(self._cohort, binding.cohort)
+        cohort = max(self._cohort, binding.summing.cohort)
         _require(len(edges), cohort, "contributed")
 
         def share(index: int) -> Ring:

@@ -63,8 +63,7 @@ class Ledger:
             raise ValueError("a release reads at least one period")
         with self._transaction(write=True) as db:
             for period in periods:
-                cost = accounting.epsilon([*self._plans(db, period), plan], self.budget.delta)
-                if cost > self.budget.epsilon:
+                if not self._fits(db, plan, period):
                     raise BudgetSpent(f"This release would overdraw the budget of {self.budget}.")
             release = db.execute(
                 "INSERT INTO releases (purpose, noise_multiplier, sample_rate, steps)"
@@ -74,6 +73,11 @@ class Ledger:
             db.executemany(
                 "INSERT INTO charges VALUES (?, ?)", [(p, release) for p in set(periods)]
             )
+
+    def payable(self, plan: Plan, periods: Sequence[str]) -> list[str]:
+        """Those of `periods` whose budget has room for `plan`."""
+        with self._transaction(write=False) as db:
+            return [period for period in periods if self._fits(db, plan, period)]
 
     def plans(self, period: str | None = None) -> list[Plan]:
         """What was released from one period's data, or from all."""
@@ -90,6 +94,10 @@ class Ledger:
 
     def describe(self, period: str | None = None) -> str:
         return describe(self.spent(period), self.budget.delta, self.budget.unit)
+
+    def _fits(self, db: sqlite3.Connection, plan: Plan, period: str) -> bool:
+        cost = accounting.epsilon([*self._plans(db, period), plan], self.budget.delta)
+        return cost <= self.budget.epsilon
 
     def _plans(self, db: sqlite3.Connection, period: str | None) -> list[Plan]:
         rows = db.execute(

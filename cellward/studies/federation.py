@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from cellward.aggregator.app import server_app
 from cellward.aggregator.job import Job
+from cellward.aggregator.rounds import Rounds
 from cellward.arrays import Flags
 from cellward.detector.model import Model
 from cellward.detector.optimiser import Optimiser
@@ -49,7 +51,8 @@ def federate(job: Job, sites: Sequence[Site], progress: Progress = SILENT) -> Mo
 
     progress.stage("Training", 0, job.recipe.rounds)
     apps = [client_app(*edge) for edge in zip(sites, contributors.values(), strict=True)]
-    LocalGrid(apps).serve(server_app(FEDERATION, job, secure_sum, stepped))
+    rounds = partial(Rounds, secure_sum=secure_sum, federation=FEDERATION, features=job.features)
+    LocalGrid(apps).serve(server_app(job, rounds, stepped))
     return Model(job.features, job.architecture, latest[0].average)
 
 

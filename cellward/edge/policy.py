@@ -1,0 +1,76 @@
+"""What an edge is willing to do. Its operator sets it, and no order can change it."""
+
+import math
+
+from pydantic import Field
+
+from cellward.detector.architecture import Architecture
+from cellward.detector.order import Order, TrainOrder
+from cellward.errors import CellwardError
+from cellward.federation.binding import Weight
+from cellward.mpc.encoding import NORM_BITS
+from cellward.privacy import accounting
+from cellward.privacy.plan import Budget
+from cellward.settings import Settings
+
+# Gradients are clipped in single precision, in which far smaller norms lose their digits.
+_SMALLEST_CLIP = 1e-6
+# Split noise adds up only if rounding to fixed point leaves each edge's part of it intact.
+_FEWEST_NOISE_STEPS = 4
+
+
+class OrderRefused(CellwardError):
+    """The reason follows from the order and the edge's settings alone, so it may be sent back."""
+
+
+class Policy(Settings):
+    budget: Budget = Budget()
+    """For each period of data."""
+    cohort: int = Field(default=3, ge=2)
+    largest_clip: float = Field(default=1.0, gt=0)
+    largest_model: int = Field(default=250_000, ge=1, description="weights")
+    longest_window: int = Field(default=256, ge=2)
+    most_steps: int = Field(default=50, ge=1, description="in one round")
+    lightest_weight: Weight = 1.0
+    """Of any edge's public weight. A sum in which the others weigh little hides little."""
+    split_noise: bool = False
+    dishonest_edges: int = Field(default=1, ge=0, description="whose noise is not counted on")
+
+    def check(self, order: Order) -> None:
+        """Raise `OrderRefused` unless the order is at least as strict as this policy."""
+        plan, summing = order.work.plan, order.summing
+        _require(plan.unit == self.budget.unit, f"the unit {self.budget.unit}")
+        _require(summing.cohort >= self.cohort, f"a cohort of at least {self.cohort}")
+        _require(plan.steps <= self.most_steps, f"at most {self.most_steps} steps a round")
+        lightest = min(summing.weights.values(), default=1)
+        _require(lightest >= self.lightest_weight, f"weights of at least {self.lightest_weight:g}")
+        if isinstance(order.work, TrainOrder):
+            clips = f"a clip from {_SMALLEST_CLIP:g} to {self.largest_clip:g}"
+            _require(_SMALLEST_CLIP <= plan.clip <= self.largest_clip, clips)
+            if order.work.noise_shares > 1:
+                self._check_split(order, order.work)
+        if architecture := getattr(order.work, "architecture", None):
+            self.check_size(architecture)
+        cost = accounting.epsilon([plan], self.budget.delta)
+        _require(cost <= self.budget.epsilon, f"enough noise for {self.budget}")
+
+    def check_size(self, architecture: Architecture) -> None:
+        _require(architecture.size <= self.largest_model, f"at most {self.largest_model} weights")
+        rows = f"a window of at most {self.longest_window} rows"
+        _require(architecture.window <= self.longest_window, rows)
+
+    def _check_split(self, order: Order, work: TrainOrder) -> None:
+        honest = order.summing.cohort - self.dishonest_edges
+        _require(self.split_noise, "noise that it adds alone")
+        _require(work.plan.steps == 1, "one step a round with split noise")
+        _require(work.noise_shares <= honest, f"noise split among at most {honest} edges")
+        equal = not order.summing.private_weights and not order.summing.weights
+        _require(equal, "equal weights with split noise")
+        own = work.plan.noise_multiplier / work.expected / math.sqrt(work.noise_shares)
+        step = work.bound / 2**NORM_BITS
+        _require(own >= _FEWEST_NOISE_STEPS * step, "split noise that survives rounding")
+
+
+def _require(met: bool, what: str) -> None:
+    if not met:
+        raise OrderRefused(f"The edge's policy requires {what}.")
