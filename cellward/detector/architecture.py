@@ -1,11 +1,11 @@
 """The shape of a model, and where each of its parts lies in the flat vector of weights."""
 
 import math
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cellward.arrays import Floats
 from cellward.settings import Settings
@@ -14,6 +14,9 @@ Width = Annotated[int, Field(ge=1, le=1024)]
 Vector = TypeVar("Vector", bound=NDArray[Any])
 
 NORM_EPSILON = 1e-5
+# Within these limits, training takes about a gigabyte a thread at most.
+MOST_WEIGHTS = 4_000_000
+MOST_STATES = 500_000
 
 
 class Layer(NamedTuple):
@@ -37,8 +40,16 @@ class Architecture(Settings):
     layer_norm: bool = False
     loss: Literal["l1", "mse"] = "l1"
 
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if self.size > MOST_WEIGHTS:
+            raise ValueError(f"the model has {self.size:,} weights; the most is {MOST_WEIGHTS:,}")
+        if self.window * sum(layer.width for layer in self.layers) > MOST_STATES:
+            raise ValueError(f"the window times the summed widths must be at most {MOST_STATES:,}")
+        return self
+
     @classmethod
-    def privateer(cls, features: int, window: int = 120) -> "Architecture":
+    def privateer(cls, features: int, window: int = 120) -> Self:
         """The model of the PRIVATEER project."""
         return cls.checked(
             features=features, window=window, encoder=(50, 100), decoder=(100, 50), dropout=0.2

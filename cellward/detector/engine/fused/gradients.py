@@ -4,7 +4,7 @@ With one window in each lane this costs no more than the summed gradient of ordi
 is made a panel of rows at a time, and a panel is handed on while it is still in the near caches.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -47,8 +47,14 @@ class Gradient:
             rows[:] = -1  # The last panel may overlap this one.
         return places.ravel()
 
-    def compute(self, half: Index, scratch: Array) -> Iterator[Index]:
-        """For one register of windows, fill `sums` with each panel in turn and yield its number."""
+    def compute(
+        self, half: Index, scratch: Array, prefetch: Callable[[Index, int], None]
+    ) -> Iterator[Index]:
+        """For one register of windows, fill `sums` with each panel and yield its first entry.
+
+        Meanwhile `prefetch(first, count)` is told of the panel's entries, a few at a time.
+        """
+        share = -(-self.entries // (self.spans * self.tiles))
         layout = self.layout
         sources = scratch.viewed(layout.register, self.spans, self.tiles, self.span, self.width)
         self._pack_sources(half, sources)
@@ -59,8 +65,9 @@ class Gradient:
                 self._pack_slopes(slopes, span * self.span)
                 for tile in layout.loop(self.tiles):
                     self._prefetch(slopes, span, tile)
+                    prefetch(panel * self.entries + (span * self.tiles + tile) * share, share)
                     self._add_tile(tile, sources.at(span, tile), span)
-            yield panel
+            yield panel * self.entries
 
     def _pack_sources(self, half: Index, packed: Array) -> None:
         """Steps beyond the last, which fill up the last span, are zero here and in the slopes."""

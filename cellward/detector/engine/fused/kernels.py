@@ -60,4 +60,5 @@ def training_kernel(architecture: Architecture, vectors: Vectors) -> Compiled:
         model.forward()
         model.backward()
         clipping.add(first)
+    clipping.finish()
     return Compiled(layout, clipping.places)

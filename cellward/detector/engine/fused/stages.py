@@ -99,7 +99,7 @@ class Lstm(Stage):
     ) -> None:
         self.layout, self.steps = layout, steps
         recurrent = layout.places[f"{name}.weight_hh"]
-        self.width = width = recurrent.shape[1]
+        self.width = width = len(recurrent) // 4
         # A step's record holds its gates, and the cells and states that it starts from.
         tape = layout.tape(steps + 1, 6 * width)
         self.cells, self.states = tape.columns(4 * width, width), tape.columns(5 * width, width)
