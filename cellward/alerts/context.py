@@ -1,8 +1,22 @@
 """The scores and KPIs around one incident, beside those of its cell's other subscribers."""
 
-from datetime import datetime
+import math
+from collections.abc import Callable
+from datetime import datetime, timedelta
 
+import numpy as np
+
+from cellward.alerts.incidents import Incident, micros, moment
+from cellward.arrays import Doubles, Floats, Indices
+from cellward.detector.model import Model
 from cellward.settings import Settings
+from cellward.telemetry.table import Telemetry
+from cellward.telemetry.windows import window_ends
+
+BEFORE = timedelta(minutes=30)
+AFTER = timedelta(minutes=10)
+MAX_POINTS = 2000
+_PEER_POINTS = 200
 
 
 class Band(Settings):
@@ -25,3 +39,76 @@ class Context(Settings):
     peer_count: int
     peer_times: list[datetime]
     peers: dict[str, Band]
+
+
+def context_of(
+    incident: Incident,
+    telemetry: Telemetry,
+    model: Model,
+    threshold: float,
+    expected: Callable[[Floats, Indices], Floats] | None = None,
+) -> Context | None:
+    """None if `telemetry` has no row of the subscriber near the incident.
+
+    `expected` takes (rows, features) real values and (windows,) ends, as `Model.score` does, and
+    returns the (windows, features) real values that the model expected in each last row.
+    """
+    if incident.entity not in telemetry.subscribers:
+        return None
+    first, last = micros(incident.start - BEFORE), micros(incident.end + AFTER)
+    near = (telemetry.time >= first) & (telemetry.time <= last)
+    mine = telemetry.subscriber == telemetry.subscribers.index(incident.entity)
+    own = telemetry.take(near & mine)
+    if not len(own.time):
+        return None
+    ends = window_ends(own, model.architecture.window)
+    scores, foreseen = np.full(len(own.time), np.nan), np.full(own.values.shape, np.nan)
+    if len(ends):
+        scores[ends] = model.score(own.values, ends)
+        if expected:
+            foreseen[ends] = expected(own.values, ends)
+    shown = _peaks(scores)
+    if telemetry.cell is not None and own.cell is not None:
+        at_raising = np.searchsorted(own.time[:-1], micros(incident.raised))
+        near &= telemetry.cell == own.cell[at_raising]
+    peers = telemetry.take(near & ~mine)
+    peer_times, bands = _bands(peers, len(shown))
+    kpis = list(enumerate(telemetry.mapping.features))
+    return Context(
+        times=[moment(time) for time in own.time[shown].tolist()],
+        scores=_listed(scores[shown]),
+        threshold=threshold,
+        actual={kpi: own.values[shown, column].tolist() for column, kpi in kpis},
+        expected={kpi: _listed(foreseen[shown, column]) for column, kpi in kpis if expected},
+        peer_count=len(np.unique(peers.subscriber)),
+        peer_times=peer_times,
+        peers={
+            kpi: Band(**dict(zip(Band.model_fields, bands[:, :, column].T.tolist(), strict=True)))
+            for column, kpi in kpis
+        },
+    )
+
+
+def _peaks(scores: Doubles) -> Indices:
+    """At most `MAX_POINTS` rows: of each stretch, the one with the highest score."""
+    stretches = np.array_split(np.arange(len(scores)), min(len(scores), MAX_POINTS))
+    ranked = np.nan_to_num(scores, nan=-np.inf)
+    return np.array([rows[np.argmax(ranked[rows])] for rows in stretches])
+
+
+def _bands(peers: Telemetry, points: int) -> tuple[list[datetime], Doubles]:
+    """The middle of each stretch of time, and its (stretches, 3, features) percentiles."""
+    if not len(peers.time):
+        return [], np.empty((0, 3, peers.values.shape[1]))
+    order = np.argsort(peers.time)
+    time = peers.time[order]
+    width = (time[-1] - time[0]) // min(points, _PEER_POINTS) + 1
+    stretches = np.split(order, np.flatnonzero(np.diff((time - time[0]) // width)) + 1)
+    return (
+        [moment(int(peers.time[rows[len(rows) // 2]])) for rows in stretches],
+        np.array([np.percentile(peers.values[rows], [10, 50, 90], axis=0) for rows in stretches]),
+    )
+
+
+def _listed(values: Doubles) -> list[float | None]:
+    return [value if math.isfinite(value) else None for value in values.tolist()]

@@ -23,7 +23,7 @@ CREATE TABLE incidents (
     raised INTEGER NOT NULL, last INTEGER NOT NULL, ongoing INTEGER NOT NULL,
     state TEXT NOT NULL DEFAULT 'open', severity INTEGER NOT NULL DEFAULT 1,
     reasons TEXT NOT NULL DEFAULT '[]', campaign TEXT, told TEXT, touched INTEGER NOT NULL,
-    json TEXT NOT NULL);
+    reference TEXT NOT NULL DEFAULT (lower(hex(randomblob(16)))), json TEXT NOT NULL);
 CREATE INDEX by_time ON incidents (raised);
 CREATE INDEX by_entity ON incidents (entity);
 CREATE INDEX by_campaign ON incidents (campaign, cell, raised);
@@ -31,7 +31,7 @@ CREATE INDEX by_state ON incidents (state, ongoing);
 CREATE INDEX by_age ON incidents (touched);
 CREATE TABLE campaigns (
     id TEXT PRIMARY KEY, cell TEXT NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL,
-    told TEXT);
+    founded INTEGER NOT NULL, told TEXT);
 CREATE INDEX by_cell ON campaigns (cell, last);
 CREATE TABLE actions (subject TEXT NOT NULL, at INTEGER NOT NULL, json TEXT NOT NULL);
 CREATE INDEX by_subject ON actions (subject);
@@ -65,9 +65,13 @@ def utc_now() -> datetime:
 class NotFound(CellwardError):
     """The store holds nothing under that id."""
 
+    status = 404
+
 
 class Unavailable(CellwardError):
     """The store cannot be used at the moment; the same call may succeed later."""
+
+    status = 503
 
 
 class Transaction(sqlite3.Connection):
@@ -84,6 +88,10 @@ class Transaction(sqlite3.Connection):
 
     def unshelve(self, shelf: str, name: str) -> None:
         self.execute("DELETE FROM documents WHERE shelf = ? AND name = ?", (shelf, name))
+
+    def shelved(self, shelf: str, name: str) -> str | None:
+        query = "SELECT json FROM documents WHERE shelf = ? AND name = ?"
+        return next((text for (text,) in self.execute(query, (shelf, name))), None)
 
     def shelf(self, shelf: str) -> dict[str, str]:
         query = "SELECT name, json FROM documents WHERE shelf = ? ORDER BY name"

@@ -14,7 +14,6 @@ from cellward.alerts.records import (
     Campaign,
     Filter,
     Page,
-    ReplicaStatus,
     Silence,
     State,
     Status,
@@ -124,15 +123,13 @@ class Desk:
 
     def applied_threshold(self) -> AppliedThreshold | None:
         with self.database.reading() as db:
-            text = db.shelf("settings").get("threshold")
+            text = db.shelved("settings", "threshold")
         return AppliedThreshold.model_validate_json(text) if text else None
 
     def status(self) -> Status:
         with self.database.reading() as db:
             return Status(
-                replicas=[
-                    ReplicaStatus.model_validate_json(t) for t in db.shelf("status").values()
-                ],
+                replicas=queries.replicas(db),
                 sinks=outbox.readers(db),
                 notices=queries.notices(db),
                 incidents=dict(db.execute("SELECT state, count(*) FROM incidents GROUP BY 1")),

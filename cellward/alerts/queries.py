@@ -5,7 +5,15 @@ import sqlite3
 
 from cellward.alerts.database import NotFound, Transaction
 from cellward.alerts.incidents import micros, moment
-from cellward.alerts.records import SEVERITIES, Campaign, Filter, Notice, Page, StoredIncident
+from cellward.alerts.records import (
+    SEVERITIES,
+    Campaign,
+    Filter,
+    Notice,
+    Page,
+    ReplicaStatus,
+    StoredIncident,
+)
 
 ACTIVE = "(state IN ('open', 'acknowledged') AND ongoing)"
 SILENCED = """EXISTS (
@@ -17,7 +25,7 @@ _CONDITIONS = {
     "states": "state IN (SELECT value FROM json_each(:states))",
     "severities": "severity IN (SELECT value FROM json_each(:severities))",
     "entity": "entity = :entity",
-    "search": "instr(entity, :search)",
+    "search": "(instr(entity, :search) OR :search IN (id, reference))",
     "cell": "cell = :cell",
     "campaign": "campaign = :campaign",
     "ongoing": "ongoing = :ongoing",
@@ -61,7 +69,9 @@ def one_campaign(db: Transaction, id: str) -> Campaign:
         FROM incidents WHERE campaign = ?""",
         (id,),
     ).fetchone()
+    (founded,) = db.execute("SELECT founded FROM campaigns WHERE id = ?", (id,)).fetchone()
     return Campaign(
+        founded=moment(founded),
         id=id,
         cell=cell,
         start=moment(start),
@@ -72,6 +82,15 @@ def one_campaign(db: Transaction, id: str) -> Campaign:
     )
 
 
+def firing(db: Transaction) -> list[StoredIncident]:
+    """The active incidents that no silence covers."""
+    return incidents_where(db, f"{ACTIVE} AND NOT {SILENCED} ORDER BY raised")
+
+
+def replicas(db: Transaction) -> list[ReplicaStatus]:
+    return [ReplicaStatus.model_validate_json(text) for text in db.shelf("status").values()]
+
+
 def notices(db: Transaction) -> list[Notice]:
     return [Notice.model_validate_json(text) for text in db.shelf("notice").values()]
 
@@ -79,6 +98,7 @@ def notices(db: Transaction) -> list[Notice]:
 def _as_incident(row: sqlite3.Row) -> StoredIncident:
     return StoredIncident(
         **json.loads(row["json"]),
+        reference=row["reference"],
         ongoing=row["ongoing"],
         state=row["state"],
         severity=SEVERITIES[row["severity"]],

@@ -17,6 +17,8 @@ MAX_PAGE = 10_000
 
 
 class StoredIncident(Incident):
+    reference: str
+    """Random. It stands for `id` beside a pseudonym, since `id` is a hash of the subscriber."""
     ongoing: bool
     """Whether the detector still sees it, whatever an analyst has said."""
     state: State
@@ -37,6 +39,8 @@ class Campaign(Settings):
     id: str
     cell: str
     start: datetime
+    founded: datetime
+    """When the incident that completed it was raised."""
     end: datetime
     subscribers: int
     severity: Severity
@@ -71,7 +75,7 @@ class Filter(Settings):
     severities: tuple[Severity, ...] = ()
     entity: Label | None = None
     search: Label | None = None
-    """A part of the subscriber's identifier."""
+    """A part of the subscriber's identifier, or the id under which a sink knows the incident."""
     cell: Label | None = None
     campaign: Label | None = None
     ongoing: bool | None = None

@@ -13,7 +13,7 @@ from cellward.alerts.records import SEVERITIES, Campaign, Rules, StoredIncident,
 
 def rules_of(db: Transaction) -> Rules:
     """They are kept in the store, so that whoever opens it grades alike."""
-    return Rules.model_validate_json(db.shelf("settings").get("rules", "{}"))
+    return Rules.model_validate_json(db.shelved("settings", "rules") or "{}")
 
 
 def join_campaign(db: Transaction, incident: Incident, rules: Rules) -> list[str]:
@@ -36,9 +36,9 @@ def join_campaign(db: Transaction, incident: Incident, rules: Rules) -> list[str
     new_id = "c" + hashlib.sha256(f"{min(times)} {incident.cell}".encode()).hexdigest()[:19]
     id = running["id"] if running else new_id
     db.execute(
-        """INSERT INTO campaigns VALUES (?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE
+        """INSERT INTO campaigns VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE
         SET first = min(first, excluded.first), last = max(last, excluded.last)""",
-        (id, incident.cell, min(times), max(times)),
+        (id, incident.cell, min(times), max(times), raised),
     )
     db.executemany("UPDATE incidents SET campaign = ? WHERE id = ?", [(id, r["id"]) for r in loose])
     return [row["id"] for row in loose]

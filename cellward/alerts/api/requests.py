@@ -1,0 +1,34 @@
+"""The bodies of the requests that change something. Each names who asks."""
+
+from pydantic import Field
+
+from cellward.alerts.records import MAX_PAGE, Comment, Label, Silence, State, WatchList
+from cellward.settings import Settings
+
+
+class Signed(Settings):
+    actor: Label
+
+
+class NewState(Signed):
+    ids: tuple[Label, ...] = Field(max_length=MAX_PAGE)
+    state: State
+    comment: Comment = ""
+
+
+class NewComment(Signed):
+    id: Label
+    text: Comment
+
+
+class NewSilence(Signed):
+    silence: Silence
+
+
+class NewWatch(Signed):
+    watched: WatchList
+
+
+class NewThreshold(Signed):
+    value: float
+    model: Label

@@ -1,0 +1,154 @@
+"""Serves an application over HTTP/1.1 and HTTP/2, within limits of size and rate."""
+
+import asyncio
+import logging
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from hypercorn.asyncio import serve
+from hypercorn.config import Config
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from cellward.alerts.calling import tls_context
+from cellward.alerts.settings import Tls
+from cellward.errors import CellwardError
+from cellward.federation.address import listen
+
+MAX_BODY_BYTES = 1 << 20
+REQUESTS_PER_SECOND = 100
+BURST = 200
+_BODY_SECONDS = 10
+
+Guard = Callable[[Request], JSONResponse | None]
+"""Returns the refusal, if there is one, before a byte of the body is read."""
+
+
+def problem(status: int, detail: str, cause: str | None = None) -> JSONResponse:
+    body = {"title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    headers = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(status)
+    body |= {"cause": cause} if cause else {}
+    return JSONResponse(body, status, headers, "application/problem+json")
+
+
+def application() -> FastAPI:
+    """An application whose every error is one line in application/problem+json."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+
+    @app.exception_handler(CellwardError)
+    def refused(_: Request, error: CellwardError) -> JSONResponse:
+        return problem(getattr(error, "status", 400), str(error), getattr(error, "cause", None))
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])).encode(errors="replace").decode()[:200]
+        return problem(400, f"{where}: {first['msg']}", "INVALID_MSG_FORMAT")
+
+    @app.exception_handler(HTTPException)
+    def unknown(_: Request, error: HTTPException) -> JSONResponse:
+        return problem(error.status_code, error.detail)
+
+    @app.exception_handler(Exception)
+    def failed(_: Request, error: Exception) -> JSONResponse:
+        return problem(500, "The edge failed at this request: see its log.", "SYSTEM_FAILURE")
+
+    return app
+
+
+class Gate:
+    """Only callers who pass the guard use up the rate, so strangers cannot lock them out."""
+
+    def __init__(
+        self, app: ASGIApp, guard: Guard, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._app, self._guard, self._clock = app, guard, clock
+        self._allowance, self._counted = float(BURST), clock()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        request = Request(scope, receive)
+        outcome = self._guard(request) or self._throttle() or await _body(receive)
+        if isinstance(outcome, JSONResponse):
+            await outcome(scope, receive, send)
+            return
+        unread: list[Message] = [{"type": "http.request", "body": outcome}]
+
+        async def again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await self._app(scope, again, send)
+
+    def _throttle(self) -> JSONResponse | None:
+        now = self._clock()
+        self._allowance = min(self._allowance + (now - self._counted) * REQUESTS_PER_SECOND, BURST)
+        self._counted = now
+        if self._allowance < 1:
+            return problem(429, f"Send at most {REQUESTS_PER_SECOND} requests a second.")
+        self._allowance -= 1
+        return None
+
+
+async def _body(receive: Receive) -> bytes | JSONResponse:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            while (message := await receive())["type"] == "http.request":
+                body += message.get("body", b"")
+                if len(body) > MAX_BODY_BYTES:
+                    return problem(413, f"Send at most {MAX_BODY_BYTES:,} bytes at a time.")
+                if not message.get("more_body"):
+                    return bytes(body)
+    except TimeoutError:
+        pass
+    return problem(408, f"Send the whole request within {_BODY_SECONDS} s.")
+
+
+class _Config(Config):
+    errorlog = logging.getLogger("cellward.http")
+    include_server_header = False
+    graceful_timeout = 0.5
+    keep_alive_timeout = 75
+    ssl_handshake_timeout = 10
+    context: ssl.SSLContext | None = None
+
+    @property
+    def ssl_enabled(self) -> bool:
+        return self.context is not None
+
+    def create_ssl_context(self) -> ssl.SSLContext | None:
+        return self.context
+
+
+@contextmanager
+def listening(app: ASGIApp, address: str, tls: Tls) -> Iterator[None]:
+    """Serve from a thread. With an authority in `tls`, a caller must show a certificate."""
+    config = _Config()
+    logging.getLogger("cellward.http").setLevel(logging.WARNING)
+    if tls.certificate:
+        config.context = tls_context(tls, ssl.Purpose.CLIENT_AUTH)
+        config.context.set_alpn_protocols(config.alpn_protocols)
+    config.bind = [f"fd://{listen(address).detach()}"]
+    stop = threading.Event()
+
+    async def stopped() -> None:
+        while not stop.is_set():
+            await asyncio.sleep(0.05)
+
+    server = serve(app, config, shutdown_trigger=stopped, mode="asgi")  # type: ignore[arg-type]
+    thread = threading.Thread(target=asyncio.run, args=(server,), name=address, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(timeout=5)
