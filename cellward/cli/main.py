@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cellward.cli import datasets, studies
+from cellward.cli import datasets, experiments, federation, provision, studies
 from cellward.errors import CellwardError
 
 app = typer.Typer(
@@ -18,8 +18,17 @@ app = typer.Typer(
 
 for command in (studies.demo, studies.train, studies.score, studies.evaluate):
     app.command(rich_help_panel="Study files")(command)
+for command in (experiments.compare, experiments.tune, studies.export):
+    app.command(rich_help_panel="Study files")(command)
+for service in federation.COMMANDS:
+    app.command(rich_help_panel="Federation")(service)
+app.add_typer(provision.provision, name="provision", rich_help_panel="Federation")
 app.command(rich_help_panel="Data")(datasets.generate)
 app.add_typer(datasets.datasets, name="datasets", rich_help_panel="Data")
+
+
+_EXTRAS = {"onnx": "onnx", "optuna": "tune"}
+"""The extra that brings each optional library."""
 
 
 def run() -> None:
@@ -27,5 +36,9 @@ def run() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="cellward")
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRAS.get(error.name or "")) is None:
+            raise
+        sys.exit(f"error: This needs an extra: in Cellward's checkout, pip install '.[{extra}]'")
     except (CellwardError, OSError) as error:
         sys.exit("error: " + " ".join(str(error).splitlines()))

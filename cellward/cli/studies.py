@@ -24,8 +24,8 @@ def _column(text: str, metavar: str = "COL") -> typer.models.OptionInfo:
     return option
 
 
-Time = Annotated[str | None, _column("Epoch or ISO 8601 times.")]
-Entity = Annotated[str | None, _column("The subscriber's identifier.")]
+Time = Annotated[str | None, _column("Epoch or ISO 8601 times, or `none`.")]
+Entity = Annotated[str | None, _column("The subscriber's identifier, or `none` for one device.")]
 Features = Annotated[str | None, _column("The KPIs to learn; by default the numeric ones.", "A,B")]
 Label = Annotated[str | None, _column("Marks attack rows, which are not trained on.")]
 Window = Annotated[int | None, Option(help="Rows in a window.", rich_help_panel=_MODEL)]
@@ -85,7 +85,7 @@ def train(
         bool, Option("--no-privacy", help="Add no noise.", rich_help_panel=_PRIVACY)
     ] = False,
     preset: Annotated[
-        str, Option(help="default or privateer.", rich_help_panel=_MODEL)
+        str, Option(help="default, privateer, or a file from `tune`.", rich_help_panel=_MODEL)
     ] = "default",
     window: Window = None,
     rounds: Annotated[int | None, Option(help="Rounds to train.", rich_help_panel=_MODEL)] = None,
@@ -159,6 +159,19 @@ def score(
             run, data, out, incidents=incidents, device=device, progress=progress
         )
     terminal.show_facts(scores.summary())
+
+
+def export(
+    run: RunFolder,
+    onnx: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+) -> None:
+    """Write the run's model for other runtimes: windows in real units in, scores out."""
+    from cellward.detector.export import export_onnx
+    from cellward.studies.run import Run
+
+    model = Run.open(run).model
+    export_onnx(model.architecture, model.weights, onnx)
+    typer.echo(f"Wrote {onnx}. Its features, in order: {', '.join(model.features)}")
 
 
 def evaluate(

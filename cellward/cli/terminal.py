@@ -52,4 +52,7 @@ def show_table(rows: Sequence[Mapping[str, object]]) -> None:
     table = Table(*rows[0], box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*map(str, row.values()))
-    _console().print(table)
+    console = _console()
+    # A narrow terminal would cut figures short; a long line only wraps.
+    console.width = 1000
+    console.print(table)

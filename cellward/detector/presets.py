@@ -1,19 +1,26 @@
 """The models that Cellward ships, each with the recipe that trains it."""
 
+from pathlib import Path
+from typing import Literal
+
 from cellward.detector.architecture import Architecture
 from cellward.detector.recipe import Recipe
 from cellward.errors import CellwardError
+from cellward.settings import Settings
 
-PRESETS = ("default", "privateer")
+
+class Preset(Settings):
+    format: Literal[1] = 1
+    architecture: Architecture
+    recipe: Recipe
 
 
-def preset(name: str, features: int, window: int | None = None) -> tuple[Architecture, Recipe]:
+def preset(name: str, features: int, window: int | None = None) -> Preset:
+    """The preset called `name`, or the one in that file, for this many features."""
     if name == "default":
-        small = Architecture.checked(
-            features=features, window=24 if window is None else window, encoder=(12,), decoder=(12,)
-        )
-        return small, Recipe()
-    if name == "privateer":
+        shape = Architecture(features=1, window=24, encoder=(12,), decoder=(12,))
+        found = Preset(architecture=shape, recipe=Recipe())
+    elif name == "privateer":
         recipe = Recipe(
             rounds=40,
             batch=128,
@@ -22,5 +29,12 @@ def preset(name: str, features: int, window: int | None = None) -> tuple[Archite
             learning_rate=0.003,
             weight_decay=0.01,
         )
-        return Architecture.privateer(features, 120 if window is None else window), recipe
-    raise CellwardError(f"There is no preset {name!r}: choose {' or '.join(PRESETS)}.")
+        found = Preset(architecture=Architecture.privateer(1), recipe=recipe)
+    elif Path(name).is_file():
+        found = Preset.load(Path(name))
+    else:
+        raise CellwardError(
+            f"There is no preset {name!r}: choose default, privateer or a file from `tune`."
+        )
+    window = found.architecture.window if window is None else window
+    return found.changed(architecture=found.architecture.changed(features=features, window=window))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from cellward.arrays import Flags
 from cellward.errors import CellwardError
 from cellward.studies.progress import Progress
 from cellward.telemetry.mapping import Columns, Mapping
@@ -21,6 +22,15 @@ def read(data: Data, columns: Columns | Mapping, progress: Progress) -> Telemetr
     for reason, count in telemetry.notes.items():
         progress.note(f"{count:,} {reason}")
     return telemetry
+
+
+def read_labelled(data: Data, mapping: Mapping, progress: Progress) -> tuple[Telemetry, Flags]:
+    """A table to judge by, and the (rows,) that it labels as attacks."""
+    telemetry = read(data, mapping, progress)
+    if telemetry.attack is None:
+        cure = f"add the column {mapping.label!r}" if mapping.label else "train with --label"
+        raise CellwardError(f"The data has no label to judge by: {cure}, or use `cellward score`.")
+    return telemetry, telemetry.attack
 
 
 def refuse_to_overwrite(data: Data, *outputs: Place | None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from cellward.arrays import Flags
 from cellward.errors import CellwardError
 from cellward.studies import metrics
-from cellward.studies.data import Data, Place, read, refuse_to_overwrite
+from cellward.studies.data import Data, Place, read_labelled, refuse_to_overwrite
 from cellward.studies.progress import SILENT, Progress
 from cellward.studies.report import write_report
 from cellward.studies.run import Run, fingerprints
@@ -68,23 +68,17 @@ def evaluate(
     """Judge `run` on `data`, and write an HTML report, by default `report.html` in the run."""
     run = run if isinstance(run, Run) else Run.open(run)
     refuse_to_overwrite(data, report)
-    telemetry = read(data, run.record.mapping, progress)
-    if telemetry.attack is None:
-        column = run.record.mapping.label
-        cure = f"add the column {column!r}" if column else "name it with --label when training"
-        raise CellwardError(f"The data has no label to judge by: {cure}, or use `cellward score`.")
+    telemetry, labels = read_labelled(data, run.record.mapping, progress)
     scores = _unseen(score_telemetry(run, telemetry, device, progress), progress)
-    attack = telemetry.attack[scores.ends]
+    attack = labels[scores.ends]
 
     progress.stage("Judging")
     untrained = replace(run.model, weights=run.model.architecture.initial_weights(run.record.seed))
-    judged = np.zeros(len(telemetry.subscribers), bool)
-    judged[telemetry.subscriber[scores.ends]] = True
     evaluation = Evaluation(
         scores,
         attack,
         metrics.window_metrics(attack, scores.values, scores.alerts),
-        metrics.incident_metrics(telemetry, telemetry.attack, judged, scores.incidents),
+        metrics.incident_metrics(telemetry, labels, scores.ends, scores.incidents),
         metrics.auc(attack, untrained.score(telemetry.values, scores.ends, device)),
         run.folder / "report.html" if report is None else Path(report),
     )

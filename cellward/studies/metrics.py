@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from cellward.alerts.incidents import Incident, moment
-from cellward.arrays import Flags, Floats
+from cellward.arrays import Flags, Floats, Indices
 from cellward.detector.threshold import Aim, fit_threshold
 from cellward.telemetry.table import Telemetry
 
@@ -65,9 +65,10 @@ def window_metrics(attack: Flags, scores: Floats, alerts: Flags) -> WindowMetric
 
 
 def incident_metrics(
-    telemetry: Telemetry, attack: Flags, judged: Flags, incidents: list[Incident]
+    telemetry: Telemetry, attack: Flags, ends: Indices, incidents: list[Incident]
 ) -> IncidentMetrics:
-    """`attack` labels the (rows,) of `telemetry`; `judged` marks the (subscribers,) that count."""
+    """`attack` labels the (rows,) of `telemetry`; only subscribers among `ends` count."""
+    judged = np.bincount(telemetry.subscriber[ends], minlength=len(telemetry.subscribers)) > 0
     attack_times: dict[str, list[datetime]] = {}
     rows = np.flatnonzero(attack & judged[telemetry.subscriber])
     for own in np.split(rows, np.flatnonzero(np.diff(telemetry.subscriber[rows])) + 1):
