@@ -45,11 +45,18 @@ class RemoteTrustee:
         self.member = member
         self._client = dial(kit, member, seconds)
 
-    def status(self) -> TrusteeStatus:
+    def status(self, engine: SumEngine) -> TrusteeStatus:
+        """Raises `RoundAborted` unless the trustee is ready to sum with `engine`."""
         try:
-            return TrusteeStatus.model_validate_json(self._call("GET", "/v1/status"))
+            status = TrusteeStatus.model_validate_json(self._call("GET", "/v1/status"))
         except ValueError:
             raise self._garbled() from None
+        if status.engine != engine:
+            raise RoundAborted(
+                f"{self.member.name} runs the {status.engine} engine and the aggregator asks for "
+                f"{engine}: give all parties the same engine."
+            )
+        return status
 
     def begin(self, binding: Binding) -> None:
         self._call("POST", "/v1/rounds", binding.model_dump_json().encode())

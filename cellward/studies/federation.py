@@ -56,9 +56,9 @@ def federate(job: Job, sites: Sequence[Site], progress: Progress = SILENT) -> Mo
     return Model(job.features, job.architecture, latest[0].average)
 
 
-def spent(job: Job, sites: Sequence[Site]) -> float | None:
+def spent(job: Job, folder: Path) -> float | None:
     """The federation's ε by the ledgers: the worst edge's releases, once for each overlap."""
-    ledgers = [site.ledger for site in sites if site.ledger is not None]
+    ledgers = [Ledger(ledger_path(folder, edge)) for edge in range(job.edges) if job.private]
     return max(
         (epsilon(ledger.plans() * job.overlap, job.budget.delta) for ledger in ledgers),
         default=None,

@@ -1,0 +1,42 @@
+"""What `cellward doctor` checks for the aggregator: its trustees and its current model."""
+
+from contextlib import closing
+from functools import partial
+
+from cellward.aggregator.settings import AggregatorSettings
+from cellward.aggregator.store import ModelStore
+from cellward.detector.model import Model
+from cellward.errors import CellwardError
+from cellward.federation.doctor import Checks
+from cellward.federation.kit import Kit
+from cellward.federation.roster import Member
+from cellward.mpc.link import RemoteTrustee
+
+_PATIENCE_SECONDS = 5
+
+
+def checks(settings: AggregatorSettings, kit: Kit) -> Checks:
+    roster = kit.roster.current()
+    edges = {edge.name for edge in roster.of("edge")}
+
+    def trustee(member: Member) -> str:
+        with closing(RemoteTrustee(kit, member, _PATIENCE_SECONDS)) as link:
+            status = link.status(settings.sum.engine)
+        if differing := sorted(edges ^ set(status.edges)):
+            raise CellwardError(
+                f"Its roster and ours differ on {', '.join(differing)}: hand out the latest one."
+            )
+        if len(edges) < (cohort := max(status.cohort, settings.sum.cohort)):
+            raise CellwardError(
+                f"The roster has fewer edges than the cohort of {cohort}: add edges."
+            )
+        return f"{status.engine} engine, cohort of {status.cohort}"
+
+    def model() -> str:
+        store = ModelStore(settings.state)
+        if (current := store.current()) is None:
+            return "none yet"
+        Model.load(store.folder(current))
+        return f"version {current}"
+
+    return [*((one.name, partial(trustee, one)) for one in roster.of("trustee")), ("model", model)]

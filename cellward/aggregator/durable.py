@@ -1,0 +1,113 @@
+"""Rounds among parties that fail: wait for them, try again, and keep each result."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from flwr.app import Message
+
+from cellward.aggregator.checkpoints import Checkpoints
+from cellward.aggregator.rounds import Rounds
+from cellward.arrays import Floats
+from cellward.detector.order import Order, Work
+from cellward.federation import messages
+from cellward.federation.dialling import printable
+from cellward.federation.fleet.door import Visitor
+from cellward.federation.fleet.superlink import FleetGrid
+from cellward.federation.journal import Journal
+from cellward.mpc.link import RemoteTrustee
+from cellward.mpc.refusals import RoundAborted
+from cellward.mpc.secure_sum import Opened
+from cellward.privacy.ledger import BudgetSpent
+
+# Edges pay for an aborted round, so a lasting fault must not use up their budgets quickly.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 900.0
+
+
+@dataclass(kw_only=True)
+class DurableRounds(Rounds):
+    grid: FleetGrid
+    trustees: Sequence[RemoteTrustee]
+    checkpoints: Checkpoints
+    journal: Journal
+    idle: Callable[[], None]
+    """Called while there is nothing to do but wait. It pauses, and may raise to give up."""
+    gather_until: float
+    """Until then, on the monotonic clock, the first round waits for more than the cohort."""
+
+    def __post_init__(self) -> None:
+        self._refusals: dict[str, tuple[Visitor, str]] = {}
+
+    def mean(self, work: Work, weights: Floats | None = None) -> Floats:
+        """Raises `BudgetSpent` once the job, or too many of the edges, cannot pay for `work`."""
+        if (mean := self.checkpoints.replay(work)) is not None:
+            return mean
+        pause = _FIRST_PAUSE
+        while True:
+            while trouble := self._obstacle():
+                self.journal.report(trouble)
+                self.idle()
+            try:
+                mean = super().mean(work, weights)
+            except RoundAborted as error:
+                self.journal.record("aborted", round=self.number - 1, reason=str(error))
+                self.journal.report(f"The last round was aborted. {error}")
+                again, pause = time.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE)
+                while time.monotonic() < again:
+                    self.idle()
+            else:
+                self.checkpoints.add(work, mean)
+                self.journal.report(None)
+                return mean
+
+    def opened(self, order: Order, weights: bytes) -> Opened:
+        opened = super().opened(order, weights)
+        self.journal.record(
+            "summed",
+            round=order.round,
+            task=order.work.task,
+            digest=order.binding(weights).digest,
+            edges=opened.edges,
+            rejected=dict(opened.rejected),
+        )
+        return opened
+
+    def replies(self, order: Order, weights: bytes) -> Iterator[Message]:
+        plan = self.checkpoints.job.everywhere(order.work.plan)
+        self.checkpoints.ledger.charge(plan, order.work.task)
+        visitors = {visitor.node: visitor for visitor in self.grid.present()}
+        for reply in super().replies(order, weights):
+            if reply.has_error() and (visitor := visitors.get(reply.metadata.src_node_id)):
+                name, reason = visitor.member.name, printable(reply.error.reason or "")
+                self._refusals[name] = visitor, reason
+                self.journal.record("declined", round=order.round, edge=name, reason=reason)
+            yield reply
+
+    def nodes(self) -> list[int]:
+        """An edge that declined an order gets no other of this training, until it restarts."""
+        present = [v for v in self.grid.present() if v.member.name in self.checkpoints.edges]
+        for visitor in present:
+            name = visitor.member.name
+            if name in self._refusals and self._refusals[name][0] is not visitor:
+                del self._refusals[name]
+        return [visitor.node for visitor in present if visitor.member.name not in self._refusals]
+
+    def _obstacle(self) -> str | None:
+        """Why a round would be of no use now. Also takes the next round's number."""
+        try:
+            statuses = [trustee.status(self.summing.engine) for trustee in self.trustees]
+        except RoundAborted as error:
+            return str(error)
+        # The trustees hear of every round first, so theirs is the count that survives a crash.
+        self.number = 1 + max(status.last_round for status in statuses)
+        cohort = max(self.summing.cohort, *(status.cohort for status in statuses))
+        ready, edges = len(self.nodes()), len(self.checkpoints.edges)
+        reasons = {name: reason for name, (_, reason) in self._refusals.items()}
+        spent = list(reasons.values()).count(messages.BUDGET_SPENT)
+        if spent and edges - spent < cohort:
+            raise BudgetSpent("Too few edges have budget left.")
+        if ready < (max(edges, cohort) if time.monotonic() < self.gather_until else cohort):
+            declined = "".join(f" {name} declined: {why}" for name, why in reasons.items())
+            return f"{ready} of {edges} edges are ready, and the cohort is {cohort}.{declined}"
+        self.gather_until = 0
+        return None

@@ -1,0 +1,161 @@
+"""The three services, and the commands that look after them."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import cellward
+from cellward.cli import studies
+
+SettingsFile = Annotated[Path, Argument(metavar="SETTINGS", help="The TOML file of a kit.")]
+Tethered = Annotated[bool, Option("--tethered", hidden=True, help="Stop when stdin closes.")]
+
+
+def aggregator(settings: SettingsFile, tethered: Tethered = False) -> None:
+    """Run rounds, keep the models and offer them to the edges."""
+    _become_service(tethered)
+    from cellward.aggregator.service import run_aggregator
+    from cellward.aggregator.settings import AggregatorSettings
+
+    run_aggregator(AggregatorSettings.read(settings))
+
+
+def trustee(settings: SettingsFile, tethered: Tethered = False) -> None:
+    """Hold one share of each update, and release only sums."""
+    _become_service(tethered)
+    from cellward.mpc.service import TrusteeSettings, run_trustee
+
+    run_trustee(TrusteeSettings.read(settings))
+
+
+def edge(settings: SettingsFile, tethered: Tethered = False) -> None:
+    """Train on a site's telemetry, within the site's own policy."""
+    _become_service(tethered)
+    from cellward.edge.service import EdgeSettings, run_edge
+
+    run_edge(EdgeSettings.read(settings))
+
+
+def doctor(settings: SettingsFile) -> None:
+    """Check a party's kit, its peers and its sources."""
+    from cellward.federation.doctor import examine
+    from cellward.federation.kit import read_toml
+
+    match read_toml(settings).get("role"):
+        case "aggregator":
+            from cellward.aggregator.doctor import checks as aggregator_checks
+            from cellward.aggregator.settings import AggregatorSettings
+
+            hub = AggregatorSettings.read(settings)
+            findings = examine(hub, partial(aggregator_checks, hub))
+        case "trustee":
+            from cellward.mpc.doctor import checks as trustee_checks
+            from cellward.mpc.service import TrusteeSettings
+
+            holder = TrusteeSettings.read(settings)
+            findings = examine(holder, partial(trustee_checks, holder))
+        case _:
+            from cellward.edge.doctor import checks as edge_checks
+            from cellward.edge.service import EdgeSettings
+
+            site = EdgeSettings.read(settings)
+            findings = examine(site, partial(edge_checks, site))
+    failed = False
+    for finding in findings:
+        typer.echo(f"{'ok' if finding.passed else 'FAILED':<7} {finding.subject}: {finding.text}")
+        failed |= not finding.passed
+    raise typer.Exit(int(failed))
+
+
+def models(
+    settings: SettingsFile,
+    roll_back: Annotated[
+        int | None, Option(metavar="VERSION", help="Make this model the current one.")
+    ] = None,
+) -> None:
+    """List the aggregator's models, or go back to an earlier one."""
+    from cellward.aggregator.settings import AggregatorSettings
+    from cellward.aggregator.store import ModelStore
+    from cellward.cli import terminal
+
+    store = ModelStore(AggregatorSettings.read(settings).state)
+    if roll_back is not None:
+        store.roll_back(roll_back)
+    current = store.current()
+    rows = [
+        {
+            "Version": f"{version.number}{' (current)' * (version.number == current)}",
+            "Finished (UTC)": f"{version.time:%Y-%m-%d %H:%M}",
+            "Rounds": version.rounds,
+            "Privacy spent": version.privacy,
+        }
+        for version in store.versions()
+    ]
+    if rows:
+        terminal.show_table(rows)
+    else:
+        typer.echo("No model is trained yet.")
+
+
+def federate(
+    data: studies.Files,
+    out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
+    engine: Annotated[
+        Literal["embedded", "mpspdz"], Option(help="What the trustees sum with.")
+    ] = "embedded",
+    time: studies.Time = None,
+    entity: studies.Entity = None,
+    features: studies.Features = None,
+    label: studies.Label = None,
+    edges: studies.Edges = None,
+    epsilon: studies.Epsilon = 1.0,
+    privacy_unit: studies.PrivacyUnit = "subscriber",
+    preset: Annotated[str, Option(help="As for `train`.")] = "default",
+    window: studies.Window = None,
+    rounds: Annotated[int | None, Option(help="Rounds to train.")] = None,
+) -> None:
+    """Train with an aggregator, three trustees and the edges as processes on loopback."""
+    from cellward.cli import terminal
+
+    with terminal.progress() as progress:
+        run = cellward.train(
+            data,
+            out,
+            services=engine,
+            time=time,
+            entity=entity,
+            features=studies.names(features),
+            label=label,
+            edges=edges,
+            epsilon=epsilon,
+            privacy_unit=privacy_unit,
+            preset=preset,
+            window=window,
+            rounds=rounds,
+            progress=progress,
+        )
+    terminal.show_facts(run.summary())
+    typer.echo("Every further model that you share from this data spends privacy again.")
+
+
+COMMANDS = (federate, aggregator, trustee, edge, doctor, models)
+
+
+def _become_service(tethered: bool) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("cellward").setLevel(logging.INFO)
+
+    def stop_with_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if tethered:
+        threading.Thread(target=stop_with_parent, daemon=True).start()

@@ -1,0 +1,82 @@
+"""The edge as a service: it dials the aggregator, answers its orders and checks its models."""
+
+import logging
+from collections.abc import Callable
+from typing import ClassVar, NoReturn
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
+from flwr.app import Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+from pydantic import Field
+
+from cellward.detector.offer import Offer
+from cellward.edge.app import client_app
+from cellward.edge.guard import Guard
+from cellward.edge.keeper import Check, Keeper, Kept
+from cellward.edge.policy import Policy
+from cellward.edge.source import Files, Source
+from cellward.federation import messages
+from cellward.federation.binding import Weight
+from cellward.federation.fleet.node import run_node
+from cellward.federation.journal import Journal, open_journal
+from cellward.federation.keys import SHARE_KEY, read_key
+from cellward.federation.kit import Kit, PartySettings
+from cellward.federation.roster import Role
+from cellward.mpc.contribution import Contributor
+
+
+class EdgeSettings(PartySettings):
+    ROLE: ClassVar[Role] = "edge"
+
+    data: Files
+    period_hours: int = Field(default=24, ge=1, le=24 * 366)
+    weight: Weight = 1.0
+    """In rounds whose weights are private."""
+    policy: Policy = Policy()
+    check: Check = Check()
+
+
+def run_edge(settings: EdgeSettings) -> NoReturn:
+    """Serve until interrupted."""
+    kit = Kit(settings)
+    with open_journal(settings) as journal:
+        settings.data.read()  # Unusable data should stop the start, and not the first round.
+        app = edge_app(settings, kit, journal, settings.data, accepted=lambda _: None)
+        run_node(app, kit, journal.report)
+
+
+def edge_app(
+    settings: EdgeSettings,
+    kit: Kit,
+    journal: Journal,
+    source: Source,
+    accepted: Callable[[Kept], None],
+) -> ClientApp:
+    """Trains on `source`, and calls `accepted` with each model that the edge takes into use."""
+    policy, state = settings.policy, settings.state
+    guard = Guard(kit.federation, policy, source, settings.period_hours, state, journal)
+    keeper = Keeper(state, policy, settings.check, source, journal, accepted)
+    app = client_app(guard, contributor(kit), settings.weight)
+
+    @app.evaluate()
+    def consider(message: Message, context: Context) -> Message:
+        try:
+            offer = Offer.model_validate_json(messages.unpack(message, "offer"))
+            keeper.consider(offer, messages.unpack(message, "weights"))
+        except Exception:
+            # The answer must be the same whatever the edge made of the model.
+            logging.getLogger("cellward").exception("An offered model could not be checked.")
+        return Message(RecordDict(), reply_to=message)
+
+    return app
+
+
+def contributor(kit: Kit) -> Contributor:
+    """Seals to the trustees of the edge's own roster. No order can name others."""
+    trustees = kit.roster.current().of("trustee")
+    return Contributor(
+        kit.member.name,
+        read_key(kit.folder / SHARE_KEY, Ed25519PrivateKey),
+        [X25519PublicKey.from_public_bytes(trustee.raw_key()) for trustee in trustees],
+    )
