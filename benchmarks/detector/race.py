@@ -48,7 +48,7 @@ class Entry(NamedTuple):
 def race(model: str, threads: int) -> dict[str, Any]:
     torch.set_flush_denormal(True)  # As the fused kernels and the other peers do.
     torch.set_num_threads(threads)
-    architecture = UNTUNED if model == "untuned" else preset(model, features=8)[0]
+    architecture = UNTUNED if model == "untuned" else preset(model, features=8).architecture
     task = Task(architecture, threads)
     entries = {name: _best_batch(name, task) for name in CONTENDERS}
     for name in ("train", "score") if threads > 1 else ():

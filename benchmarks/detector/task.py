@@ -35,7 +35,7 @@ class Task:
         generator = np.random.default_rng(0)
         shape = LARGEST_BATCH + self.architecture.window, self.architecture.features
         values = generator.lognormal(3, 2, shape) * (generator.random(shape) > 1 / 3)
-        return values.astype(np.float32)
+        return np.asarray(values, np.float32)
 
     @cached_property
     def rows(self) -> Floats:

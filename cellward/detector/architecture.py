@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from cellward.arrays import Floats
+from cellward.detector import likelihood
 from cellward.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=1024)]
@@ -26,11 +27,15 @@ class Layer(NamedTuple):
     inputs: int
     width: int
     summarises: bool
-    """Only its last step goes on, and the next layer reads that at every step."""
+    """Only its last step goes on, and the decoder reads that at every step."""
 
 
 class Architecture(Settings):
-    """An LSTM autoencoder with a linear head. A window's score is its mean loss."""
+    """An LSTM autoencoder.
+
+    With "l1" or "mse" it has a linear head, and a window's score is its mean loss. "likelihood"
+    is the default model, which `likelihood` describes.
+    """
 
     features: Width
     window: int = Field(ge=2, le=4096)
@@ -38,15 +43,28 @@ class Architecture(Settings):
     decoder: tuple[Width, ...] = Field(min_length=1, max_length=8)
     dropout: float = Field(default=0.0, ge=0, le=0.9)
     layer_norm: bool = False
-    loss: Literal["l1", "mse"] = "l1"
+    loss: Literal["l1", "mse", "likelihood"] = "l1"
 
     @model_validator(mode="after")
-    def _fits_in_memory(self) -> Self:
+    def _can_be_run(self) -> Self:
+        if self.loss == "likelihood":
+            width, least = self.encoder[0], len(likelihood.MEMORIES) + 1
+            if not self.encoder == self.decoder == (width,) or width < least:
+                raise ValueError(f"the default model has one width on both sides, at least {least}")
+            if self.dropout or self.layer_norm:
+                raise ValueError("the default model has no dropout and no layer normalisation")
         if self.size > MOST_WEIGHTS:
             raise ValueError(f"the model has {self.size:,} weights; the most is {MOST_WEIGHTS:,}")
         if self.window * sum(layer.width for layer in self.layers) > MOST_STATES:
             raise ValueError(f"the window times the summed widths must be at most {MOST_STATES:,}")
         return self
+
+    @classmethod
+    def default(cls, features: int, window: int = 24, width: int = 12) -> Self:
+        """The small model that bears noise well."""
+        return cls.checked(
+            features=features, window=window, encoder=(width,), decoder=(width,), loss="likelihood"
+        )
 
     @classmethod
     def privateer(cls, features: int, window: int = 120) -> Self:
@@ -59,9 +77,12 @@ class Architecture(Settings):
     def layers(self) -> tuple[Layer, ...]:
         names = [f"encoder.{index}" for index in range(len(self.encoder))]
         names += [f"decoder.{index}" for index in range(len(self.decoder))]
-        widths = (self.features, *self.encoder, *self.decoder)
+        widths = [*self.encoder, *self.decoder]
+        inputs = [self.features, *widths[:-1]]
+        if self.loss == "likelihood":
+            inputs = [self.features + 1, self.features + 1 + likelihood.CODE]
         return tuple(
-            Layer(name, widths[index], widths[index + 1], index == len(self.encoder) - 1)
+            Layer(name, inputs[index], widths[index], index == len(self.encoder) - 1)
             for index, name in enumerate(names)
         )
 
@@ -72,12 +93,22 @@ class Architecture(Settings):
         for name, inputs, width, _ in self.layers:
             shapes[f"{name}.weight_ih"] = (4 * width, inputs)
             shapes[f"{name}.weight_hh"] = (4 * width, width)
-            shapes[f"{name}.bias_ih"] = shapes[f"{name}.bias_hh"] = (4 * width,)
+            shapes[f"{name}.bias_ih"] = (4 * width,)
+            if self.loss != "likelihood":  # A second bias adds noise and nothing else.
+                shapes[f"{name}.bias_hh"] = (4 * width,)
             if self.layer_norm:
                 shapes[f"{name}.norm_weight"] = shapes[f"{name}.norm_bias"] = (width,)
-        shapes["head.weight"] = (self.features, self.layers[-1].width)
-        shapes["head.bias"] = (self.features,)
-        return shapes
+        features, width = self.features, self.decoder[-1]
+        shapes["head.weight"] = (features, width)
+        if self.loss != "likelihood":
+            return shapes | {"head.bias": (features,)}
+        return shapes | {
+            "code.weight": (likelihood.CODE, width),
+            "busy.weight": (width,),
+            "busy.bias": (1,),
+            "present": (features,),
+            "whitening": (features, 1 + features),
+        }
 
     @property
     def size(self) -> int:
@@ -95,11 +126,12 @@ class Architecture(Settings):
         return views
 
     def initial_weights(self, seed: int) -> Floats:
-        """(size,) weights, drawn from the distributions that PyTorch uses."""
-        generator = np.random.default_rng(seed)
-        widths = {layer.name: layer.width for layer in self.layers}
-        widths["head"] = self.layers[-1].width
-        weights = np.zeros(self.size, np.float32)
+        """(size,) weights. Those of a plain autoencoder are distributed as in PyTorch."""
+        generator, weights = np.random.default_rng(seed), np.zeros(self.size, np.float32)
+        if self.loss == "likelihood":
+            likelihood.initialise(self.views(weights), generator)
+            return weights
+        widths = {layer.name: layer.width for layer in self.layers} | {"head": self.decoder[-1]}
         for name, view in self.views(weights).items():
             owner, _, part = name.rpartition(".")
             if part.startswith("norm"):

@@ -4,17 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from cellward.arrays import Floats
+from cellward.detector import likelihood
 from cellward.detector.architecture import NORM_EPSILON, Architecture
 from cellward.detector.scaling import SPAN
-from cellward.errors import CellwardError
 from cellward.files import whole_file
-
-try:
-    import onnx
-except ModuleNotFoundError:
-    raise CellwardError("Export needs the onnx package: pip install 'cellward[onnx]'.") from None
 
 OPSET, IR_VERSION = 18, 8
 
@@ -32,9 +28,9 @@ def onnx_model(
     graph = _Graph(architecture.views(weights))
     windows = "windows" if scaled else _scale(graph, "windows")
     windows = graph.node("Transpose", windows, perm=[1, 0, 2])  # ONNX's LSTM wants time first.
-    errors = _autoencoder(graph, architecture, windows)
-    graph.node("ReduceMean", errors, [0, 2], keepdims=0, output="scores")
-    shape = ["batch", architecture.window, architecture.features]
+    scores = _default if architecture.loss == "likelihood" else _autoencoder
+    graph.node("Identity", scores(graph, architecture, windows), output="scores")
+    shape: list[str | int] = ["batch", architecture.window, architecture.features]
     proto = onnx.helper.make_graph(
         graph.nodes,
         "cellward",
@@ -64,8 +60,10 @@ class _Graph:
     def lstm(self, name: str, inputs: str) -> str:
         """(steps, batch, width) from (steps, batch, inputs)."""
 
+        unused = np.zeros_like(self.parts[f"{name}.bias_ih"])
+
         def reordered(part: str) -> Floats:
-            admit, forget, offer, emit = np.split(self.parts[f"{name}.{part}"], 4)
+            admit, forget, offer, emit = np.split(self.parts.get(f"{name}.{part}", unused), 4)
             return np.concatenate([admit, emit, forget, offer])[None]
 
         direct, recurrent = reordered("weight_ih"), reordered("weight_hh")
@@ -88,7 +86,10 @@ class _Graph:
 
 def _scale(graph: _Graph, values: str) -> str:
     """`scaling.scale`."""
-    size = graph.node("Log", graph.node("Add", graph.node("Abs", values), 1.0))
+    size = graph.node("Abs", values)
+    # ONNX has no log1p, and a tiny value must not round to zero, which means "absent".
+    least = graph.node("Min", size, 1e-8)
+    size = graph.node("Max", graph.node("Log", graph.node("Add", size, 1.0)), least)
     return graph.node("Div", graph.node("Mul", size, graph.node("Sign", values)), SPAN)
 
 
@@ -104,4 +105,48 @@ def _autoencoder(graph: _Graph, architecture: Architecture, windows: str) -> str
         if summarises:
             values = graph.node("Expand", values, [architecture.window, 1, 1])
     miss = graph.node("Sub", graph.linear("head", values), windows)
-    return graph.node("Abs", miss) if architecture.loss == "l1" else graph.node("Mul", miss, miss)
+    errors = graph.node("Abs", miss) if architecture.loss == "l1" else graph.node("Mul", miss, miss)
+    return graph.node("ReduceMean", errors, [0, 2], keepdims=0)
+
+
+def _whiten(graph: _Graph, windows: str, present: str) -> str:
+    """`likelihood_network.whiten`."""
+    node, (offset, *columns) = graph.node, np.tril(graph.parts["whitening"], 1).T
+    # With the zeros as they are, one product serves. Each expected value then corrects it.
+    sums = node("Add", node("MatMul", windows, np.array(columns)), offset)
+    absent = node("Sub", 1.0, present)
+    for feature, column in enumerate(columns):
+        missed = node("Mul", *(node("Gather", part, [feature], axis=2) for part in (sums, absent)))
+        sums = node("Sub", sums, node("Mul", missed, column / column[feature]))
+    return node("Mul", sums, present)
+
+
+def _default(graph: _Graph, architecture: Architecture, windows: str) -> str:
+    """`likelihood_network.errors`, summed as early as it can be."""
+    node, parts, steps = graph.node, graph.parts, architecture.window
+    present = node("Abs", node("Sign", windows))
+    busy, white = node("ReduceMax", present, [2]), _whiten(graph, windows, present)
+    seen = node("Clip", node("Div", white, likelihood.REACH), -1.0, 1.0)
+    inputs = node("Concat", seen, node("Sub", node("Add", busy, busy), 1.0), axis=2)
+    summary = node("Gather", graph.lstm("encoder.0", inputs), [steps - 1])
+    code = node("Tanh", node("MatMul", summary, parts["code.weight"].T))
+    after = node("Gather", node("Pad", inputs, [0, 0, 0, 1, 0, 0]), np.arange(steps, 0, -1))
+    fed = node("Concat", after, node("Expand", code, [steps, 1, 1]), axis=2)
+    states = node("Gather", graph.lstm("decoder.0", fed), np.arange(steps)[::-1])
+
+    odds = node("Add", node("MatMul", states, parts["busy.weight"][:, None]), parts["busy.bias"])
+    timing = node("Mul", node("Softplus", node("Neg", odds)), likelihood.TIMING)
+    silent = likelihood.BUSY + likelihood.PATTERN * np.logaddexp(0, parts["present"]).sum()
+    each = likelihood.PRESENT - likelihood.PATTERN * parts["present"][:, None]
+    pattern = node("Add", node("MatMul", present, each), silent)
+    miss = node("Mul", node("Sub", white, node("MatMul", states, parts["head.weight"].T)), present)
+    logs = node("Log", node("Add", node("Div", node("Mul", miss, miss), likelihood.FREEDOM), 1.0))
+    weight = likelihood.MISFIT * (likelihood.FREEDOM + 1) / 2
+    misfit = node("MatMul", logs, np.full((architecture.features, 1), weight))
+    evidence = node("Mul", node("Sum", timing, pattern, misfit), busy)
+
+    recent = node("Mul", white, likelihood.recency(steps)[:, None, None])
+    level = node("ReduceSum", recent, [0], keepdims=0)
+    squares = node("Mul", level, node("LeakyRelu", level, alpha=likelihood.SHORTFALL))
+    levels = node("Mul", node("ReduceSum", squares, [1], keepdims=0), likelihood.LEVEL)
+    return node("Add", node("ReduceMean", evidence, [0, 2], keepdims=0), levels)

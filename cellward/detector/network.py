@@ -1,16 +1,14 @@
 """The model in PyTorch: the definition that the fused engine must agree with."""
 
 import math
-from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
 
 from cellward.arrays import Floats
+from cellward.detector import likelihood_network
 from cellward.detector.architecture import NORM_EPSILON, Architecture
-
-Parts = Mapping[str, Tensor]
-Recurrence = Callable[[str, Parts, Tensor], Tensor]
+from cellward.detector.likelihood_network import Parts, Recurrence
 
 
 class Network(nn.Module):
@@ -26,7 +24,7 @@ class Network(nn.Module):
         return self.errors(windows).mean((1, 2))
 
     def errors(self, windows: Tensor) -> Tensor:
-        """(windows, steps, features): the losses whose mean is a window's score."""
+        """(windows, steps, features): the errors whose mean is a window's score."""
         return errors(self.architecture, split(self.architecture, self.weights), windows)
 
 
@@ -41,28 +39,44 @@ def split(architecture: Architecture, weights: Tensor) -> dict[str, Tensor]:
 
 
 def run_lstm(inputs: Tensor, *parameters: Tensor) -> Tensor:
-    """(windows, steps, width) outputs of an LSTM with PyTorch's two matrices and two biases."""
+    """(windows, steps, width) outputs of an LSTM with two matrices, and two biases or none."""
     start = inputs.new_zeros(1, len(inputs), parameters[1].shape[1])
     biased, training = len(parameters) > 2, torch.is_grad_enabled()
     return torch.lstm(inputs, (start, start), parameters, biased, 1, 0.0, training, False, True)[0]
 
 
+def bias_of(name: str, parts: Parts) -> Tensor:
+    """The whole bias of an LSTM."""
+    return parts[f"{name}.bias_ih"] + parts.get(f"{name}.bias_hh", 0)
+
+
 def _plain_lstm(name: str, parts: Parts, inputs: Tensor) -> Tensor:
-    keys = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-    return run_lstm(inputs, *(parts[f"{name}.{key}"] for key in keys))
+    matrices, bias = (parts[f"{name}.weight_ih"], parts[f"{name}.weight_hh"]), bias_of(name, parts)
+    return run_lstm(inputs, *matrices, bias, torch.zeros_like(bias))
 
 
-def errors(
-    architecture: Architecture,
-    parts: Parts,
-    windows: Tensor,
-    masks: Parts | None = None,
-    lstm: Recurrence = _plain_lstm,
+def errors(architecture: Architecture, parts: Parts, windows: Tensor) -> Tensor:
+    """(windows, steps, features) errors whose mean is the score."""
+    if architecture.loss == "likelihood":
+        return likelihood_network.errors(parts, windows, _plain_lstm)
+    return _reconstruction_errors(architecture, parts, windows, {}, _plain_lstm)
+
+
+def losses(
+    architecture: Architecture, parts: Parts, windows: Tensor, masks: Parts, lstm: Recurrence
 ) -> Tensor:
-    """(windows, steps, features) losses. `masks` holds dropout factors by layer name.
+    """(windows,) what training descends. `masks` holds dropout factors by layer name, if any.
 
     If `lstm` allows it, each part may have a leading axis that gives every window its own copy.
     """
+    if architecture.loss == "likelihood":
+        return likelihood_network.losses(parts, windows, lstm)
+    return _reconstruction_errors(architecture, parts, windows, masks, lstm).mean((1, 2))
+
+
+def _reconstruction_errors(
+    architecture: Architecture, parts: Parts, windows: Tensor, masks: Parts, lstm: Recurrence
+) -> Tensor:
     values = windows
     for name, _, width, summarises in architecture.layers:
         values = lstm(name, parts, values)

@@ -9,7 +9,8 @@ from torch import Tensor
 from cellward.arrays import Doubles, Floats, Indices
 from cellward.detector.architecture import Architecture
 from cellward.detector.engine.contract import CLIP_MARGIN, check_units, check_windows
-from cellward.detector.network import Parts, errors, run_lstm, split
+from cellward.detector.likelihood_network import Parts
+from cellward.detector.network import bias_of, errors, losses, run_lstm, split
 from cellward.errors import CellwardError
 
 BATCH_VALUES = {"cpu": 2**22, "cuda": 2**27}
@@ -37,8 +38,8 @@ class BatchedEngine:
             # A library picks its algorithm, and so its rounding, by the size of the batch.
             windows = self._windows(rows, np.resize(some, self.batch))
             with torch.no_grad(), _full_precision():
-                losses = errors(self.architecture, parts, windows).mean((1, 2))
-            scores[start : start + self.batch] = losses[: len(some)].cpu().numpy()
+                found = errors(self.architecture, parts, windows).mean((1, 2))
+            scores[start : start + self.batch] = found[: len(some)].cpu().numpy()
         return scores
 
     def clipped_sum(
@@ -82,8 +83,7 @@ class BatchedEngine:
         copies = weights.expand(len(ends), -1).requires_grad_()
 
         def lstm(name: str, parts: Parts, inputs: Tensor) -> Tensor:
-            gates = inputs @ parts[f"{name}.weight_ih"].mT
-            gates = gates + (parts[f"{name}.bias_ih"] + parts[f"{name}.bias_hh"])[:, None]
+            gates = inputs @ parts[f"{name}.weight_ih"].mT + bias_of(name, parts)[:, None]
             states = torch.empty(0)
 
             def recurrent_gradient(slopes: Tensor) -> None:
@@ -100,8 +100,8 @@ class BatchedEngine:
         recurrent: dict[str, Tensor] = {}
         parts, windows = split(self.architecture, copies), self._windows(rows, ends)
         with _full_precision():
-            losses = errors(self.architecture, parts, windows, self._masks(ends), lstm)
-            (gradients,) = torch.autograd.grad(losses.mean((1, 2)).sum(), copies)
+            total = losses(self.architecture, parts, windows, self._masks(ends), lstm).sum()
+            (gradients,) = torch.autograd.grad(total, copies)
         for name, gradient in recurrent.items():
             split(self.architecture, gradients)[f"{name}.weight_hh"].copy_(gradient)
         return gradients

@@ -16,7 +16,7 @@ class Engine(Protocol):
     """
 
     def score(self, weights: Floats, rows: Floats, ends: Indices) -> Floats:
-        """(windows,) losses without dropout. No bit of one depends on the other windows."""
+        """(windows,) scores. No bit of one depends on the other windows."""
 
     def clipped_sum(
         self,

@@ -67,8 +67,7 @@ class FusedEngine:
         check_units(weights, ends, units, clip, scale)
         compiled = training_kernel(self.architecture, self.vectors)
         packed, rows = compiled.pack(weights), np.ascontiguousarray(rows, np.float32)
-        # The scale enters the norms as a metric, and the sum only once, at the end. Padding
-        # entries point at a last, extra weight that counts for nothing.
+        # The scale enters the norms as a metric, and the sum only once, at the end.
         factors = np.ones(len(weights)) if scale is None else scale.astype(np.float64)
         metric = np.bincount(compiled.merged, factors**2, len(weights) + 1)[compiled.entries]
         limit, norms = np.array([clip * CLIP_MARGIN]), np.zeros(len(units) - 1, np.float32)

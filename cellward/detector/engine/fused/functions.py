@@ -1,15 +1,19 @@
 """Elementary functions on vectors, accurate to a few float32 roundings."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cellward.detector.engine.jit.values import Value
+from cellward.detector.engine.jit.values import FLOAT, INT, Value
 
 # A minimax fit of tanh(x) = x P(x²) / Q(x²) on [-8, 8], with relative error 1.5e-7. Beyond that
 # range tanh is within 2.3e-7 of ±1.
 TANH_RANGE = 8.0
 TANH_ABOVE = (9.9999985427e-01, 1.2925647201e-01, 2.9510067749e-03, 1.1428237719e-05)
 TANH_BELOW = (1.0, 4.6258862760e-01, 2.3815484777e-02, 2.3866675377e-04, 2.4591511274e-07)
+
+MANTISSA_BITS = 23
+SQRT_HALF_BITS = 0x3F3504F3
 
 
 class Ratio(NamedTuple):
@@ -38,6 +42,32 @@ def sigmoid(x: Value) -> Ratio:
     above = polynomial(square, [term / 2 / 4**power for power, term in enumerate(TANH_ABOVE)])
     below = polynomial(square, [term / 4**power for power, term in enumerate(TANH_BELOW)])
     return Ratio(x.times_plus(above, below), below + below)
+
+
+def tanh_slope(value: Value) -> Value:
+    """From the value of tanh, not from its argument."""
+    return (-value).times_plus(value, 1)
+
+
+def log(x: Value) -> Value:
+    """For x ≥ 1. With x = 2ⁿ m and m near 1, it is n log 2 + 2 atanh((m - 1) / (m + 1))."""
+    bits = x.bits_as(INT)
+    exponent = (bits - SQRT_HALF_BITS) >> MANTISSA_BITS
+    near_one = (bits - (exponent << MANTISSA_BITS)).bits_as(FLOAT)
+    ratio = (near_one - 1) / (near_one + 1)
+    series = ratio * polynomial(ratio * ratio, [2 / power for power in (1, 3, 5, 7)])
+    return exponent.to(FLOAT).times_plus(math.log(2), series).where(x < math.inf, x)
+
+
+def softplus(x: Value) -> Value:
+    """log(1 + eˣ), from e^-|x| = 2ⁿ eʳ with a small r."""
+    falling = (-abs(x)).at_least(-80)
+    # Adding 1.5 × 2²³ rounds to a whole number, and leaves it in the lowest bits.
+    shifted = falling.times_plus(1 / math.log(2), 1.5 * 2**MANTISSA_BITS)
+    rest = (shifted - 1.5 * 2**MANTISSA_BITS).times_plus(-math.log(2), falling)
+    power = ((shifted.bits_as(INT) + 127) << MANTISSA_BITS).bits_as(FLOAT)
+    series = polynomial(rest, [1 / math.factorial(term) for term in range(7)])
+    return x.at_least(0) + log(series.times_plus(power, 1))
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from cellward.arrays import Indices
-from cellward.detector.engine.fused.layout import Layout
+from cellward.detector.engine.fused.layout import ABSENT, Layout
 from cellward.detector.engine.fused.products import accumulate
 from cellward.detector.engine.fused.stages import CACHED_BYTES, Factors
 from cellward.detector.engine.jit.memory import Array, bytes_of
@@ -36,15 +36,15 @@ class Gradient:
         """The size of the packed sources. Their memory is shared with the other matrices."""
 
     def places(self) -> Indices:
-        """(panels * entries,): the weight that each entry belongs to, or -1 for padding."""
-        padded = np.full((self.rows, self.tiles * self.width), -1)
+        """(panels * entries,): the weight that each entry belongs to, if any."""
+        padded = np.full((self.rows, self.tiles * self.width), ABSENT)
         padded[:, : self.columns] = self.factors.places
-        places = np.full((self.panels, self.entries), -1)
+        places = np.full((self.panels, self.entries), ABSENT)
         for panel in range(self.panels):
             rows = padded[min(panel * self.height, self.rows - self.height) :][: self.height]
             order = rows.reshape(self.height, self.tiles, self.width).transpose(1, 0, 2)
             places[panel, : order.size] = order.ravel()
-            rows[:] = -1  # The last panel may overlap this one.
+            rows[:] = ABSENT  # The last panel may overlap this one.
         return places.ravel()
 
     def compute(

@@ -25,10 +25,10 @@ class Compiled:
         self.merged = merged_places(layout.architecture)
         self._packing = np.concatenate(layout.packing)
         self.entries = np.empty(0, np.int64) if entries is None else entries
-        """The weight that each entry of a gradient belongs to, or -1 for padding."""
+        """The weight that each entry of a gradient belongs to, or `ABSENT`."""
 
     def pack(self, weights: Floats) -> Floats:
-        return np.bincount(self.merged, weights).astype(np.float32)[self._packing]
+        return np.bincount(self.merged, weights, len(weights) + 1).astype(np.float32)[self._packing]
 
     def padded(self, values: NDArray[Any], kind: type[np.generic], filling: int) -> NDArray[Any]:
         padded = np.full(len(values) + -len(values) % self.batch, filling, kind)

@@ -11,6 +11,9 @@ from cellward.detector.engine.jit.memory import Array
 from cellward.detector.engine.jit.program import Program
 from cellward.detector.engine.jit.values import FLOAT, vector
 
+ABSENT = -1
+"""The place of an extra, last weight that is zero and whose gradient counts for nothing."""
+
 
 class Layout(Program):
     """A program that also plans the order in which it wants the weights, as argument "weights"."""
@@ -49,6 +52,6 @@ def merged_places(architecture: Architecture) -> Indices:
     """(size,) positions in which an LSTM's two biases coincide: only their sum matters."""
     places = np.arange(architecture.size)
     parts = architecture.views(places)
-    for layer in architecture.layers:
-        parts[f"{layer.name}.bias_hh"][:] = parts[f"{layer.name}.bias_ih"]
+    for name, part in parts.items():
+        part[:] = parts[name.replace("bias_hh", "bias_ih")]
     return places

@@ -2,6 +2,7 @@
 
 from cellward.detector.engine.fused.head import Head
 from cellward.detector.engine.fused.layout import Layout
+from cellward.detector.engine.fused.likelihood import Code, LikelihoodHead, Whitening
 from cellward.detector.engine.fused.stages import (
     Dropout,
     LastStep,
@@ -20,24 +21,9 @@ class Model:
         architecture, steps = layout.architecture, layout.architecture.window
         self.windows = layout.allocate(layout.lanes, steps, architecture.features)
         self.keys = layout.allocate(vector(INT, layout.batch), 1)
-        self.phases: list[tuple[int, list[Stage]]] = [(steps, [])]
+        self.phases: list[tuple[int, list[Stage]]] = []
         """Stages that take their steps together, and how many they take."""
-        values, summarised = self.windows, False
-        for number, layer in enumerate(architecture.layers):
-            inputs: Array | Projection = values
-            if summarised:
-                inputs = Projection(layout, layer.name, values)
-                self._add(inputs)
-                self.phases.append((steps, []))
-            values = self._add(Lstm(layout, layer.name, inputs, steps, first=number == 0))
-            if summarised := layer.summarises:
-                values = self._add(LastStep(layout, values))
-                self.phases.append((1, []))
-            if architecture.layer_norm:
-                values = self._add(LayerNorm(layout, layer.name, values))
-            if architecture.dropout and layout.training:
-                values = self._add(Dropout(layout, number, values, self.keys))
-        self.head = Head(layout, values, self.windows)
+        self.head = self._default() if architecture.loss == "likelihood" else self._autoencoder()
         self._add(self.head)
 
     @property
@@ -74,6 +60,7 @@ class Model:
             for step in self.layout.loop(steps):
                 for stage in stages:
                     stage.forward(step)
+        self.head.finish()
 
     def backward(self) -> None:
         slopes = self.head.scores
@@ -81,6 +68,39 @@ class Model:
             for done in self.layout.loop(steps):
                 for stage in reversed(stages):
                     slopes = stage.backward(steps - 1 - done, slopes)
+
+    def _autoencoder(self) -> Head:
+        layout, architecture = self.layout, self.layout.architecture
+        values, projection = self.windows, None
+        self.phases.append((architecture.window, []))
+        for number, layer in enumerate(architecture.layers):
+            values = self._add(Lstm(layout, layer.name, [] if projection else [values], projection))
+            projection = None
+            if layer.summarises:
+                values = self._add(LastStep(layout, values))
+                self.phases.append((1, []))
+            if architecture.layer_norm:
+                values = self._add(LayerNorm(layout, layer.name, values))
+            if architecture.dropout and layout.training:
+                values = self._add(Dropout(layout, number, values, self.keys))
+            if layer.summarises:
+                projection = Projection(layout, "decoder.0", values)
+                self._add(projection)
+                self.phases.append((architecture.window, []))
+        return Head(layout, values, self.windows)
+
+    def _default(self) -> LikelihoodHead:
+        layout, steps = self.layout, len(self.windows)
+        whitening = Whitening(layout, self.windows)
+        encoder = Lstm(layout, "encoder.0", [whitening.outputs.first(steps)], None)
+        summary = LastStep(layout, encoder.outputs)
+        code = Code(layout, summary.outputs)
+        projection = Projection(layout, "decoder.0", code.code)
+        after = whitening.outputs.reversed().first(steps)
+        decoder = Lstm(layout, "decoder.0", [after], projection)
+        self.phases += [(1, [whitening]), (steps, [encoder, summary])]
+        self.phases += [(1, [code, projection]), (steps, [decoder])]
+        return LikelihoodHead(layout, decoder.outputs, whitening)
 
     def _add(self, stage: Stage) -> Array:
         self.phases[-1][1].append(stage)

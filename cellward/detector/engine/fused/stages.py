@@ -11,11 +11,11 @@ import numpy as np
 
 from cellward.arrays import Indices
 from cellward.detector.architecture import NORM_EPSILON
-from cellward.detector.engine.fused.functions import sigmoid, tanh
+from cellward.detector.engine.fused.functions import sigmoid, tanh, tanh_slope
 from cellward.detector.engine.fused.layout import Layout, every_step
 from cellward.detector.engine.fused.products import Matrix
 from cellward.detector.engine.jit.memory import Array
-from cellward.detector.engine.jit.values import INT, Index, Value
+from cellward.detector.engine.jit.values import INT, Index
 
 CACHED_BYTES = 2**18
 """A longer tape will have left the near caches, so the next step of it is prefetched."""
@@ -41,6 +41,9 @@ class Stage:
 
     def forward(self, step: Index) -> None:
         raise NotImplementedError
+
+    def finish(self) -> None:
+        """After the last step forward."""
 
     def backward(self, step: Index, slopes: Array) -> Array:
         raise NotImplementedError
@@ -86,32 +89,34 @@ class Affine(Stage):
 
 
 class Projection(Affine):
-    """The input gates of an LSTM whose input is the same at every step: computed only once."""
+    """An LSTM's gates from its last inputs, which are the same at every step: computed once."""
 
-    def __init__(self, layout: Layout, name: str, summary: Array) -> None:
+    def __init__(self, layout: Layout, name: str, constant: Array) -> None:
         weights, bias = layout.places[f"{name}.weight_ih"], layout.places[f"{name}.bias_ih"]
-        super().__init__(layout, weights, bias, [summary], layout.tape(1, len(bias)))
+        weights = weights[:, -constant.shape[1] :]
+        super().__init__(layout, weights, bias, [constant], layout.tape(1, len(bias)))
 
 
 class Lstm(Stage):
+    """Its step back returns the slopes of its projection if it has one, else of its inputs."""
+
     def __init__(
-        self, layout: Layout, name: str, inputs: Array | Projection, steps: int, first: bool
+        self, layout: Layout, name: str, inputs: Sequence[Array], projection: Projection | None
     ) -> None:
-        self.layout, self.steps = layout, steps
-        recurrent = layout.places[f"{name}.weight_hh"]
+        self.layout, self.steps = layout, layout.architecture.window
+        steps, recurrent = self.steps, layout.places[f"{name}.weight_hh"]
         self.width = width = len(recurrent) // 4
         # A step's record holds its gates, and the cells and states that it starts from.
         tape = layout.tape(steps + 1, 6 * width)
         self.cells, self.states = tape.columns(4 * width, width), tape.columns(5 * width, width)
         self.outputs = self.states.after(1).first(steps)
         gates, earlier = tape.columns(0, 4 * width).first(steps), self.states.first(steps)
-        self.projected = inputs.outputs.at(0) if isinstance(inputs, Projection) else None
-        if isinstance(inputs, Projection):
-            self.gates = Affine(layout, recurrent, inputs.outputs.at(0), [earlier], gates)
-        else:
-            weights = np.hstack([layout.places[f"{name}.weight_ih"], recurrent])
-            bias, skipped = layout.places[f"{name}.bias_ih"], inputs.shape[1] * first
-            self.gates = Affine(layout, weights, bias, [inputs, earlier], gates, skipped)
+        varying = sum(source.shape[1] for source in inputs)
+        weights = np.hstack([layout.places[f"{name}.weight_ih"][:, :varying], recurrent])
+        self.projected = projection.outputs.at(0) if projection else None
+        bias = layout.places[f"{name}.bias_ih"] if self.projected is None else self.projected
+        reads_data = projection is not None or name == layout.architecture.layers[0].name
+        self.gates = Affine(layout, weights, bias, [*inputs, earlier], gates, varying * reads_data)
         self.factors = self.gates.factors
         if layout.training:
             self.cell_slopes = layout.allocate(layout.lanes, width)
@@ -149,13 +154,13 @@ class Lstm(Stage):
             squashed, emitted = tanh(cells[unit]).value(), emit[unit]
             passed = (slopes[unit] + self.state_slopes[unit]) * emitted
             emit[unit] = passed * squashed * (1 - emitted)
-            cell = passed.times_plus(_tanh_slope(squashed), self.cell_slopes[unit])
+            cell = passed.times_plus(tanh_slope(squashed), self.cell_slopes[unit])
             admitted, kept, offered = admit[unit], forget[unit], offer[unit]
             self.cell_slopes[unit] = carried = cell * kept
             forget[unit] = carried * before[unit] * (1 - kept)
             entered = cell * admitted
             admit[unit] = entered * offered * (1 - admitted)
-            offer[unit] = entered * _tanh_slope(offered)
+            offer[unit] = entered * tanh_slope(offered)
         gates = self.gates.outputs.at(step)
         input_slopes = self.gates.backward(step, gates)
         if self.projected is None:
@@ -169,10 +174,6 @@ class Lstm(Stage):
     def _gates(self, step: Index) -> Iterator[Array]:
         gates = self.gates.outputs.at(step)
         return (gates.columns(gate * self.width, self.width) for gate in range(4))
-
-
-def _tanh_slope(value: Value) -> Value:
-    return (-value).times_plus(value, 1)
 
 
 class LastStep(Stage):

@@ -72,6 +72,10 @@ class Array:
     def first(self, count: int) -> "Array":
         return replace(self, shape=(count, *self.shape[1:]))
 
+    def reversed(self) -> "Array":
+        """The view that runs backwards along the first axis."""
+        return replace(self.after(len(self) - 1), strides=(-self.strides[0], *self.strides[1:]))
+
     def columns(self, start: int, count: int) -> "Array":
         """The view of part of the last axis."""
         offset = self.offset + start * self.strides[-1]

@@ -85,6 +85,10 @@ class Value:
     def __abs__(self) -> "Value":
         return self._call("fabs")
 
+    def nonzero(self) -> "Value":
+        """True for NaN too."""
+        return self._new(self.builder.fcmp_unordered("!=", self.raw, self.like(0).raw))
+
     def sqrt(self) -> "Value":
         return self._call("sqrt")
 
