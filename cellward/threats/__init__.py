@@ -1,0 +1,1 @@
+"""Naming what an incident is, in the clear or under homomorphic encryption."""

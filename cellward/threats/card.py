@@ -1,0 +1,119 @@
+"""What a classifier tells its clients: its inputs, their ranges, and its labels."""
+
+import hashlib
+import re
+from itertools import chain
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, model_validator
+
+from cellward.arrays import Doubles
+from cellward.errors import CellwardError
+from cellward.settings import Settings
+
+MOST_FEATURES = 512
+MOST_LABELS = 64
+MOST_HIDDEN_LAYERS = 4
+"""More would not fit the modulus that 128-bit security allows."""
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("a name may hold no control characters")
+    return text
+
+
+def _no_formula(label: str) -> str:
+    if re.match(r"\s*[=@+-]", label) and not re.fullmatch(r"[+-][\d.]+", label):
+        raise ValueError("a label may not start like a spreadsheet's formula: rename it")
+    return label
+
+
+_Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+Label = Annotated[_Name, AfterValidator(_no_formula)]
+Labels = Annotated[tuple[Label, ...], Field(min_length=2, max_length=MOST_LABELS)]
+
+
+def signed_log(values: Doubles) -> Doubles:
+    return np.copysign(np.log1p(np.abs(values)), values)
+
+
+class Card(Settings):
+    format: Literal[1] = 1
+    features: tuple[_Name, ...] = Field(min_length=1, max_length=MOST_FEATURES)
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    """The signed logarithms of each feature between which the polynomials may be used."""
+    labels: Labels
+    hidden_layers: int = Field(ge=0, le=MOST_HIDDEN_LAYERS)
+
+    @model_validator(mode="after")
+    def _has_ranges(self) -> Self:
+        if not len(self.features) == len(self.low) == len(self.high):
+            raise ValueError("each feature needs one range")
+        if (
+            not np.less(self.low, self.high).all()
+            or max(map(abs, chain(self.low, self.high))) > 1e4
+        ):
+            raise ValueError("a range is empty or too wide")
+        return self
+
+    @classmethod
+    def covering(
+        cls, features: tuple[str, ...], values: Doubles, labels: tuple[str, ...], hidden_layers: int
+    ) -> Self:
+        """Ranges with room around the finite (rows, features) `values`.
+
+        They lie on a coarse grid, so that a card does not publish the value of any one row.
+        """
+        logs = signed_log(np.where(np.isfinite(values), values, 0))
+        least, most = logs.min(axis=0), logs.max(axis=0)
+        step = 2 ** np.floor(np.log2(np.where(most > least, most - least, 4) / 2))
+        return cls.checked(
+            features=features,
+            low=((np.floor(least / step) - 1) * step).tolist(),
+            high=((np.ceil(most / step) + 1) * step).tolist(),
+            labels=labels,
+            hidden_layers=hidden_layers,
+        )
+
+    @property
+    def outputs(self) -> int:
+        return outputs_for(self.labels)
+
+    @property
+    def depth(self) -> int:
+        """Multiplications in a row: one for each layer and one for each activation."""
+        return 2 * self.hidden_layers + 1
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    def inputs(self, values: Doubles, *, clip: bool = False) -> Doubles:
+        """(rows, features) in real units to the range from -1 to 1.
+
+        A missing value counts as 0 and an infinite one as the end of the range. Any other value
+        outside the range is refused, unless `clip` moves it to the end too.
+        """
+        values = np.asarray(values, dtype=np.float64)
+        if values.ndim != 2 or values.shape[1] != len(self.features) or not len(values):
+            raise CellwardError(f"The classifier takes rows of {len(self.features)} values.")
+        low, high = np.array(self.low), np.array(self.high)
+        logs = signed_log(np.where(np.isnan(values), 0, values))
+        outside = np.isfinite(values) & ((logs < low) | (logs > high))
+        if outside.any() and not clip:
+            row, column = np.argwhere(outside)[0]
+            ends = np.array([low[column], high[column]])
+            least, most = np.copysign(np.expm1(np.abs(ends).clip(max=700)), ends)
+            raise CellwardError(
+                f"Row {row + 1}: {self.features[column]} lies outside {least:.4g} to {most:.4g}, "
+                "the range of the classifier's polynomials: mend it, or give --clip."
+            )
+        return np.asarray(2 * (logs.clip(low, high) - low) / (high - low) - 1)
+
+
+def outputs_for(labels: tuple[str, ...]) -> int:
+    """Two labels share one output: the log-odds of the second."""
+    return 1 if len(labels) == 2 else len(labels)

@@ -1,0 +1,1 @@
+"""The classifier under CKKS, by Microsoft SEAL through the optional package TenSEAL."""
