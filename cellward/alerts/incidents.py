@@ -50,6 +50,15 @@ def find_incidents(
     telemetry: Telemetry, ends: Indices, scores: Floats, threshold: float, window: int
 ) -> list[Incident]:
     """The incidents among the (windows,) `scores` that end at the rows `ends`, oldest first."""
+    episodes = find_episodes(telemetry, ends, scores, threshold, window)
+    found = as_incidents(episodes, telemetry.subscribers)
+    return sorted(found, key=lambda incident: (incident.start, incident.entity))
+
+
+def find_episodes(
+    telemetry: Telemetry, ends: Indices, scores: Floats, threshold: float, window: int
+) -> Episodes:
+    """The same incidents as an array, for a caller that only counts them."""
     state = no_evidence(len(telemetry.subscribers))
     closed = accumulate(
         state,
@@ -60,8 +69,7 @@ def find_incidents(
         window,
         telemetry.mapping.max_gap * 1e6,
     )
-    found = as_incidents(np.concatenate([closed, state[state["open"]]]), telemetry.subscribers)
-    return sorted(found, key=lambda incident: (incident.start, incident.entity))
+    return np.concatenate([closed, state[state["open"]]])
 
 
 def as_incidents(episodes: Episodes, subscribers: Sequence[str]) -> list[Incident]:

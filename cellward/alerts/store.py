@@ -13,6 +13,9 @@ _DAY = 86_400_000_000
 _STALE_STATUS = _DAY // 24
 _MOST_DELETED = 5000
 """In one transaction, so that the edge never waits long for the store."""
+_FORGET_CAMPAIGNS = (
+    "DELETE FROM campaigns WHERE NOT EXISTS (SELECT 1 FROM incidents WHERE campaign = campaigns.id)"
+)
 
 
 class IncidentStore(Desk):
@@ -31,6 +34,24 @@ class IncidentStore(Desk):
                 if _upsert(db, incident, is_ongoing):
                     changed += [incident.id, *triage.join_campaign(db, incident, rules)]
             triage.review(db, changed, fresh=True)
+
+    def restate(self, incidents: Sequence[Incident]) -> None:
+        """Hold these incidents of a file in place of those found in it before.
+
+        One that an analyst has worked on stays, and stands for any new one that overlaps it.
+        """
+        with self.database.writing() as db:
+            db.execute("DELETE FROM incidents WHERE id NOT IN (SELECT subject FROM actions)")
+            db.execute(_FORGET_CAMPAIGNS)
+            rules, changed = triage.rules_of(db), []
+            overlap = "SELECT 1 FROM incidents WHERE entity = ? AND last >= ? AND start <= ?"
+            for one in sorted(incidents, key=lambda one: one.raised):
+                if not db.execute(
+                    overlap, (one.entity, micros(one.start), micros(one.end))
+                ).fetchone():
+                    _upsert(db, one, ongoing=False)
+                    changed += [one.id, *triage.join_campaign(db, one, rules)]
+            triage.review(db, changed)
 
     def raise_notice(self, kind: str, message: str, severity: Severity = "high") -> None:
         """Report trouble with the edge. Sinks hear of a `kind` once until it is cleared."""
@@ -72,16 +93,16 @@ class IncidentStore(Desk):
             db.execute("DELETE FROM watch_lists WHERE configured")
             for watched in watch_lists:
                 triage.put_watch_list(db, watched, configured=True)
-            triage.review(db, triage.active_ids(db))
+            triage.review_active(db)
 
     def tidy(self) -> None:
         """Do what the passing of time asks for: silences and indicators end, records expire."""
         with self.database.writing() as db:
-            rules = triage.rules_of(db)
-            expired = db.execute("DELETE FROM watch_lists WHERE expires <= ?", (db.micros,))
-            triage.review(
-                db, (triage.active_ids if expired.rowcount else triage.unsilenced_ids)(db)
-            )
+            rules, changes = triage.rules_of(db), db.total_changes
+            db.execute("DELETE FROM watch_lists WHERE expires <= ?", (db.micros,))
+            db.execute("DELETE FROM silences WHERE until <= ? AND NOT maintenance", (db.micros,))
+            if db.total_changes > changes:
+                triage.review_active(db)
             _forget(db, rules)
             outbox.trim(db, db.micros - int(rules.outbox_days * _DAY), rules.outbox_events)
 
@@ -137,10 +158,7 @@ def _forget(db: Transaction, rules: Rules) -> None:
             ORDER BY state IN ('resolved', 'false_positive'), touched, raised LIMIT ?)""",
             (min(excess, _MOST_DELETED),),
         )
-    db.execute(
-        "DELETE FROM campaigns"
-        " WHERE NOT EXISTS (SELECT 1 FROM incidents WHERE campaign = campaigns.id)"
-    )
+    db.execute(_FORGET_CAMPAIGNS)
     db.execute(
         "DELETE FROM actions WHERE at < ?"
         " AND NOT EXISTS (SELECT 1 FROM incidents WHERE id = actions.subject)",

@@ -26,7 +26,7 @@ class Threshold(Settings):
 
     format: Literal[1] = 1
     value: float
-    rule: Rule
+    rule: Rule | Literal["analyst"]
     false_alarm_rate: float
     """Among the benign windows on which it was fitted."""
     benign_windows: int

@@ -15,27 +15,40 @@ def blank(title: str, x: str, y: str) -> Figure:
     return Figure(layout=layout | {"margin": {"t": 50, "r": 10}})
 
 
-def roc(attack: Flags, scores: Floats, threshold: float) -> Figure:
-    false, found, _ = roc_curve(attack, scores)
+def roc(attack: Flags, scores: Floats, threshold: float, weights: Indices | None = None) -> Figure:
+    """Here and below, `weights` says how many windows each score stands for."""
+    false, found, _ = roc_curve(attack, scores, sample_weight=weights)
     alerts = scores > np.float64(threshold)
     figure = blank("ROC curve", "False-positive rate", "Attack windows found")
-    return _curve(figure, false, found, alerts[~attack].mean(), alerts[attack].mean())
+    return _curve(
+        figure, false, found, _share(alerts, ~attack, weights), _share(alerts, attack, weights)
+    )
 
 
-def precision_recall(attack: Flags, scores: Floats, threshold: float) -> Figure:
-    precision, recall, _ = precision_recall_curve(attack, scores, drop_intermediate=True)
+def precision_recall(
+    attack: Flags, scores: Floats, threshold: float, weights: Indices | None = None
+) -> Figure:
+    precision, recall, _ = precision_recall_curve(
+        attack, scores, sample_weight=weights, drop_intermediate=True
+    )
     alerts = scores > np.float64(threshold)
-    hits = (alerts & attack).sum()
     figure = blank("Precision and recall", "Recall", "Precision")
-    return _curve(figure, recall, precision, hits / attack.sum(), hits / max(alerts.sum(), 1))
+    return _curve(
+        figure, recall, precision, _share(alerts, attack, weights), _share(attack, alerts, weights)
+    )
 
 
-def scores_by_class(attack: Flags, scores: Floats, threshold: float) -> Figure:
+def scores_by_class(
+    attack: Flags, scores: Floats, threshold: float, weights: Indices | None = None
+) -> Figure:
     figure = blank("Scores by class", "Score", "Share of the class")
     edges = np.histogram_bin_edges(scores, 80)
     for name, colour, own in (("benign", BENIGN, ~attack), ("attack", ATTACK, attack)):
         if own.any():
-            share = np.histogram(scores[own], edges)[0] / own.sum()
+            counts = np.histogram(scores, edges, weights=own * (1 if weights is None else weights))[
+                0
+            ]
+            share = counts / counts.sum()
             middles = (edges[1:] + edges[:-1]) / 2
             figure.add_trace(Bar(x=middles, y=share, name=name, marker_color=colour, opacity=0.7))
     figure.add_vline(threshold, line_dash="dash", annotation_text="threshold")
@@ -51,6 +64,11 @@ def alerts_over_time(time: Indices, attack: Flags, alerts: Flags) -> Figure:
         share = np.histogram(time[own], edges)[0][windows > 0] / windows[windows > 0]
         figure.add_trace(Scatter(x=starts[windows > 0], y=share, name=name, line_color=colour))
     return figure
+
+
+def _share(part: Flags, whole: Flags, weights: Indices | None) -> float:
+    counted = whole if weights is None else whole * weights
+    return float(counted[part].sum() / max(counted.sum(), 1))
 
 
 def _curve(figure: Figure, x: Doubles, y: Doubles, at_x: float, at_y: float) -> Figure:

@@ -9,6 +9,7 @@ import polars as pl
 
 from cellward.alerts.incidents import Incident, find_incidents
 from cellward.arrays import Flags, Floats, Indices
+from cellward.detector.model import Model
 from cellward.errors import CellwardError
 from cellward.files import whole_file
 from cellward.studies.data import Data, Place, read, refuse_to_overwrite
@@ -91,7 +92,14 @@ def score(
 def score_telemetry(
     run: Run, telemetry: Telemetry, device: str = "cpu", progress: Progress = SILENT
 ) -> Scores:
-    window = run.model.architecture.window
+    return Scores(run, telemetry, *score_windows(run.model, telemetry, device, progress))
+
+
+def score_windows(
+    model: Model, telemetry: Telemetry, device: str = "cpu", progress: Progress = SILENT
+) -> tuple[Indices, Floats]:
+    """The (windows,) rows that end a full window, and their scores."""
+    window = model.architecture.window
     ends = window_ends(telemetry, window)
     if not len(ends):
         raise CellwardError(f"Nothing to score: no subscriber has {window} rows without a gap.")
@@ -103,5 +111,5 @@ def score_telemetry(
         part = ends[done : done + _ROWS_AT_ONCE]
         first = part[0] + 1 - window
         rows = telemetry.values[first : part[-1] + 1]
-        values[done : done + len(part)] = run.model.score(rows, part - first, device)
-    return Scores(run, telemetry, ends, values)
+        values[done : done + len(part)] = model.score(rows, part - first, device)
+    return ends, values
