@@ -3,9 +3,10 @@
 import numpy as np
 
 from benchmarks.detector.task import CLIP, LEARNING_RATE, NOISE_MULTIPLIER, Step, Task
+from cellward.detector.descent import Descent
 from cellward.detector.engine.interface import open_engine
 from cellward.detector.optimiser import Optimiser
-from cellward.detector.recipe import Recipe
+from cellward.detector.presets import preset
 from cellward.detector.training import Units, noisy_sum
 from cellward.privacy.plan import Plan
 
@@ -15,12 +16,12 @@ def train(task: Task, batch: int) -> Step:
     engine = open_engine(task.architecture, threads=task.threads)
     units = Units.grouped(task.rows, task.ends(batch), np.arange(batch))
     plan = Plan(unit="window", clip=CLIP, noise_multiplier=NOISE_MULTIPLIER)
-    recipe = Recipe(optimiser="adam", learning_rate=LEARNING_RATE, weight_decay=0.01)
-    optimiser = Optimiser.start(task.weights)
+    recipe = preset("privateer", 1).recipe.changed(learning_rate=LEARNING_RATE)
+    optimiser = Optimiser(recipe, Descent(task.architecture, 0), task.weights)
 
     def step() -> None:
         total = noisy_sum(engine, optimiser.weights, units, plan, 1)
-        optimiser.step(recipe, total / (CLIP * batch))
+        optimiser.step(total / (CLIP * batch))
 
     return step
 

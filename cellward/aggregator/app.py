@@ -7,6 +7,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from cellward.aggregator.job import Job
 from cellward.aggregator.rounds import Rounds
+from cellward.detector.descent import Descent
 from cellward.detector.optimiser import Optimiser
 
 
@@ -24,9 +25,10 @@ def server_app(
         rounds = rounds_on(grid)
         count = job.count_order()
         work = job.train_order(count, float(rounds.mean(count)[0]))
-        optimiser = Optimiser.start(job.architecture.initial_weights(job.seed))
+        descent = Descent(job.architecture, work.noise)
+        optimiser = Optimiser(job.recipe, descent, job.architecture.initial_weights(job.seed))
         while optimiser.steps < job.recipe.rounds:
-            optimiser.step(job.recipe, rounds.mean(work, optimiser.weights))
+            optimiser.step(rounds.mean(work, optimiser.weights))
             stepped(optimiser)
 
     return app

@@ -1,41 +1,37 @@
 """The aggregator's step from an averaged update to the next model."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
 from cellward.arrays import Floats
+from cellward.detector.descent import Descent
 from cellward.detector.recipe import Recipe
 
 _ADAM_DECAY = 0.999
 
 
-@dataclass
 class Optimiser:
-    """All that a training remembers between rounds; each array is (weights,)."""
+    """All that a training remembers between rounds; each array is (size,)."""
 
-    weights: Floats
-    average: Floats
-    """The model to use: the mean of `weights` over the recipe's last rounds."""
-    velocity: Floats
-    variance: Floats
-    steps: int = 0
+    def __init__(self, recipe: Recipe, descent: Descent, weights: Floats) -> None:
+        self._recipe, self._descent = recipe, descent
+        self._velocity, self._variance = np.zeros_like(weights), np.zeros_like(weights)
+        self.steps = 0
+        self.weights = weights
+        self.average = weights.copy()
+        """The model to use: the mean of `weights` over the recipe's last rounds."""
 
-    @classmethod
-    def start(cls, weights: Floats) -> Self:
-        return cls(weights.copy(), weights.copy(), np.zeros_like(weights), np.zeros_like(weights))
-
-    def step(self, recipe: Recipe, update: Floats, scale: Floats | None = None) -> None:
-        """Descend along `update`, a mean gradient in clips that was multiplied by `scale`."""
+    def step(self, update: Floats) -> None:
+        """Descend along `update`, the edges' mean gradient in clips."""
+        recipe = self._recipe
+        rate = recipe.learning_rate * (1 - recipe.slowdown * self.steps / recipe.rounds)
+        rate *= recipe.local_steps  # An update is the mean of these, and FedAvg takes them all.
         self.steps += 1
-        self.velocity += (1 - recipe.momentum) * (update - self.velocity)
-        direction = self.velocity / (1 - recipe.momentum**self.steps)
+        self._velocity += (1 - recipe.momentum) * (update - self._velocity)
+        direction = self._velocity / (1 - recipe.momentum**self.steps)
         if recipe.optimiser == "adam":
-            self.variance += (1 - _ADAM_DECAY) * (np.square(update) - self.variance)
-            direction /= np.sqrt(self.variance / (1 - _ADAM_DECAY**self.steps)) + 1e-8
-        if scale is not None:
-            direction *= scale
-        self.weights -= recipe.learning_rate * (direction + recipe.weight_decay * self.weights)
+            self._variance += (1 - _ADAM_DECAY) * (np.square(update) - self._variance)
+            direction /= np.sqrt(self._variance / (1 - _ADAM_DECAY**self.steps)) + 1e-8
+        direction += recipe.weight_decay * self.weights
+        self.weights = self._descent.moved(self.weights, -rate * self._descent.pace * direction)
         averaged = self.steps - round((1 - recipe.averaged) * recipe.rounds)
         self.average += (self.weights - self.average) / max(averaged, 1)

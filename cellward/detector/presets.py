@@ -18,16 +18,18 @@ class Preset(Settings):
 def preset(name: str, features: int, window: int | None = None) -> Preset:
     """The preset called `name`, or the one in that file, for this many features."""
     if name == "default":
-        shape = Architecture(features=1, window=24, encoder=(12,), decoder=(12,))
-        found = Preset(architecture=shape, recipe=Recipe())
+        found = Preset(architecture=Architecture.default(1), recipe=Recipe())
     elif name == "privateer":
         recipe = Recipe(
             rounds=40,
             batch=128,
             windows_per_unit=2,
             optimiser="adam",
-            learning_rate=0.003,
+            learning_rate=0.001,
+            slowdown=0,
+            momentum=0.9,
             weight_decay=0.01,
+            averaged=0,
         )
         found = Preset(architecture=Architecture.privateer(1), recipe=recipe)
     elif Path(name).is_file():

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from cellward.arrays import Floats, Indices
+from cellward.detector.descent import Descent
 from cellward.detector.engine.interface import Engine
 from cellward.detector.recipe import Recipe
 from cellward.privacy import noise
@@ -63,20 +64,18 @@ def local_update(
     units: Units,
     plan: Plan,
     recipe: Recipe,
+    descent: Descent,
     expected: float,
-    scale: Floats | None = None,
 ) -> Floats:
     """(weights,) the mean direction of the plan's local steps, in clips a unit.
 
     `expected` is the public size of an average edge's sample. Dividing by the real size would
     leak it; this way the mean over edges also weighs each by its units, as FedAvg does.
     """
+    stride = recipe.learning_rate * descent.pace
     moved = np.zeros_like(weights)
-    stride = recipe.local_learning_rate * (1 if scale is None else scale)
-    for _ in range(plan.steps):
-        total = noisy_sum(
-            engine, weights - stride * moved, units, plan, recipe.windows_per_unit, scale
-        )
-        pull = recipe.proximal * recipe.local_learning_rate * moved
-        moved += total / (plan.clip * expected) - pull
+    for step in range(plan.steps):
+        here = descent.moved(weights, -stride * moved) if step else weights
+        total = noisy_sum(engine, here, units, plan, recipe.windows_per_unit, descent.scale)
+        moved += total / (plan.clip * expected) - recipe.proximal * moved
     return moved / np.float32(plan.steps)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cellward.arrays import Flags, Floats
 from cellward.detector.architecture import Architecture
+from cellward.detector.descent import Descent
 from cellward.detector.engine.interface import Engine, open_engine
 from cellward.detector.order import CountOrder, Order, TrainOrder
 from cellward.detector.scaling import scale
@@ -67,6 +68,7 @@ class Site:
             self._units_of(architecture.window, work.plan.unit),
             work.own_plan,
             work.recipe,
+            Descent(architecture, work.noise),
             work.expected,
         )
 

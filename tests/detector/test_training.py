@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cellward.detector.architecture import Architecture
+from cellward.detector.descent import Descent
 from cellward.detector.engine.interface import open_engine
 from cellward.detector.recipe import Recipe
 from cellward.detector.training import Units, local_update, noisy_sum
@@ -47,10 +48,10 @@ def test_an_empty_batch_still_gives_noise():
 
 def test_the_proximal_term_keeps_local_steps_near_the_round_s_model():
     def length(proximal):
-        recipe = Recipe(proximal=proximal, local_learning_rate=0.01)
-        plan = EXACT.changed(steps=5)
-        return np.linalg.norm(
-            local_update(open_engine(SHAPE), WEIGHTS, units_of(5), plan, recipe, 5)
+        steps = EXACT.changed(steps=5), Recipe(proximal=proximal, learning_rate=0.01)
+        update = local_update(
+            open_engine(SHAPE), WEIGHTS, units_of(5), *steps, Descent(SHAPE, 0), 5
         )
+        return np.linalg.norm(update)
 
-    assert length(50) < 0.6 * length(0)
+    assert length(0.5) < 0.6 * length(0)
