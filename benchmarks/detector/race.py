@@ -11,7 +11,6 @@ import torch
 from benchmarks.detector import fused, with_jax, with_onnx, with_torch
 from benchmarks.detector.task import LARGEST_BATCH, Contender, Step, Task
 from cellward.detector.architecture import Architecture
-from cellward.detector.presets import preset
 
 CONTENDERS: dict[str, Contender] = {
     "train": fused.train,
@@ -22,15 +21,19 @@ CONTENDERS: dict[str, Contender] = {
     "score_onnxruntime": with_onnx.score,
     "score_pytorch": with_torch.score,
 }
-UNTUNED = Architecture(
-    features=19,
-    window=50,
-    encoder=(37,),
-    decoder=(23, 61),
-    dropout=0.1,
-    layer_norm=True,
-    loss="mse",
-)
+MODELS = {
+    "privateer": Architecture.privateer(features=8),
+    "default": Architecture.default(features=8),
+    "untuned": Architecture(
+        features=19,
+        window=50,
+        encoder=(37,),
+        decoder=(23, 61),
+        dropout=0.1,
+        layer_norm=True,
+        loss="mse",
+    ),
+}
 TURNS = 4
 SHORTEST_SECONDS = 0.25
 """A timing repeats the step until it has lasted this long."""
@@ -48,7 +51,7 @@ class Entry(NamedTuple):
 def race(model: str, threads: int) -> dict[str, Any]:
     torch.set_flush_denormal(True)  # As the fused kernels and the other peers do.
     torch.set_num_threads(threads)
-    architecture = UNTUNED if model == "untuned" else preset(model, features=8).architecture
+    architecture = MODELS[model]
     task = Task(architecture, threads)
     entries = {name: _best_batch(name, task) for name in CONTENDERS}
     for name in ("train", "score") if threads > 1 else ():

@@ -46,4 +46,5 @@ class Task:
 
     def windows(self, batch: int) -> Floats:
         """(batch, window, features), scaled. Peers get them ready made, outside the timing."""
-        return self.rows[self.ends(batch)[:, None] + np.arange(1 - self.architecture.window, 1)]
+        steps = np.arange(1 - self.architecture.window, 1)
+        return self.rows.take(self.ends(batch)[:, None] + steps, axis=0)

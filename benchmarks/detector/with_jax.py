@@ -1,5 +1,6 @@
 """DP-SGD as `jit(vmap(grad))`, with input products taken out of the loop over time."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -8,6 +9,7 @@ from jax import Array
 
 from benchmarks.detector.task import CLIP, LEARNING_RATE, NOISE_MULTIPLIER, Step, Task
 from cellward.detector.architecture import NORM_EPSILON, Architecture
+from cellward.detector.likelihood import FREEDOM, REACH
 
 Parts = dict[str, Array]
 State = tuple[Parts, Parts, Parts, Array]
@@ -16,7 +18,7 @@ State = tuple[Parts, Parts, Parts, Array]
 def lstm(parts: Parts, name: str, inputs: Array, steps: int) -> Array:
     """(steps, width) from (steps, inputs), or from (1, inputs) that every step reads."""
     gates = inputs @ parts[f"{name}.weight_ih"].T + parts[f"{name}.bias_ih"]
-    gates = jnp.broadcast_to(gates + parts[f"{name}.bias_hh"], (steps, gates.shape[1]))
+    gates = jnp.broadcast_to(gates + parts.get(f"{name}.bias_hh", 0), (steps, gates.shape[1]))
 
     def step(carry: tuple[Array, Array], given: Array) -> tuple[tuple[Array, Array], Array]:
         state, cell = carry
@@ -29,7 +31,7 @@ def lstm(parts: Parts, name: str, inputs: Array, steps: int) -> Array:
     return jax.lax.scan(step, (start, start), gates)[1]
 
 
-def loss(architecture: Architecture, parts: Parts, window: Array, key: Array) -> Array:
+def autoencoder_loss(architecture: Architecture, parts: Parts, window: Array, key: Array) -> Array:
     values, keep = window, 1 - architecture.dropout
     for number, (name, _, _, summarises) in enumerate(architecture.layers):
         values = lstm(parts, name, values, architecture.window)
@@ -44,9 +46,38 @@ def loss(architecture: Architecture, parts: Parts, window: Array, key: Array) ->
     return jnp.mean(jnp.abs(miss) if architecture.loss == "l1" else miss**2)
 
 
+def default_loss(architecture: Architecture, parts: Parts, window: Array, key: Array) -> Array:
+    steps, present = architecture.window, window != 0
+    busy = present.any(1, keepdims=True)
+    whitening = jax.lax.stop_gradient(parts["whitening"])
+    sums = jnp.broadcast_to(whitening[:, 0], window.shape)
+    for feature, column in enumerate(whitening.T[1:]):
+        expected = -sums[:, feature] / column[feature]
+        sums += jnp.where(present[:, feature], window[:, feature], expected)[:, None] * column
+    white = sums * present
+    inputs = jnp.hstack([jnp.clip(white / REACH, -1, 1), 2.0 * busy - 1])
+    code = jnp.tanh(parts["code.weight"] @ lstm(parts, "encoder.0", inputs, steps)[-1])
+    after = jnp.pad(inputs[:0:-1], ((1, 0), (0, 0)))
+    fed = jnp.hstack([after, jnp.broadcast_to(code, (steps, len(code)))])
+    states = lstm(parts, "decoder.0", fed, steps)[::-1]
+    odds = states @ parts["busy.weight"] + parts["busy.bias"]
+    timing = jax.nn.softplus((1 - 2 * busy[:, 0]) * odds)
+    pattern = busy * jax.nn.softplus((1 - 2 * present) * parts["present"])
+    miss = present * (white - states @ parts["head.weight"].T)
+    misfit = (FREEDOM + 1) / 2 * jnp.log1p(miss**2 / FREEDOM)
+    moments = jnp.tril(white.T @ jnp.hstack([jnp.ones((steps, 1)), white]), 1)
+    moments -= jnp.diag(present.sum(0), 1)[:-1]
+    return (timing.sum() + (pattern + misfit).sum() + (moments * parts["whitening"]).sum()) / steps
+
+
+def per_window_gradients(architecture: Architecture) -> Callable[[Parts, Array, Array], Parts]:
+    loss = default_loss if architecture.loss == "likelihood" else autoencoder_loss
+    return jax.vmap(jax.grad(partial(loss, architecture)), (None, 0, 0))
+
+
 def train(task: Task, batch: int) -> Step:
     """With JAX's ordinary noise, which is cheaper than secure noise."""
-    gradients_of = jax.vmap(jax.grad(partial(loss, task.architecture)), (None, 0, 0))
+    gradients_of = per_window_gradients(task.architecture)
 
     @partial(jax.jit, donate_argnums=0)
     def update(state: State, windows: Array) -> State:

@@ -31,6 +31,8 @@ def test_the_seed_decides_the_initial_weights():
     [
         ({"encoder": (1024, 1024)}, "weights"),
         ({"window": 4000}, "summed widths"),
+        ({"loss": "likelihood"}, "one width"),
+        ({"loss": "likelihood", "encoder": (8,), "decoder": (8,)}, "no dropout"),
         ({"decoder": ()}, "decoder"),
         ({"dropout": float("nan")}, "dropout"),
     ],

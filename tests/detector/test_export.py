@@ -18,6 +18,7 @@ onnxruntime.disable_telemetry_events()
 @pytest.mark.parametrize(
     "architecture",
     [
+        Architecture.default(8),
         Architecture.privateer(8),
         Architecture(features=3, window=5, encoder=(4,), decoder=(9,), layer_norm=True, loss="mse"),
     ],
@@ -28,6 +29,7 @@ def test_the_graph_and_the_network_score_as_the_engine_does(architecture, tmp_pa
     weights += generator.normal(0, 0.1, len(weights)).astype(np.float32)
     shape = 150, architecture.features
     values = generator.lognormal(3, 3, shape) * generator.choice([-1, 0, 0, 1, 1], shape)
+    values[::7], values[140, 0] = 0, 1e-12
     values, ends = values.astype(np.float32), np.arange(130, 150)
     windows = values[ends[:, None] + np.arange(1 - architecture.window, 1)]
     expected = open_engine(architecture).score(weights, scale(values), ends)

@@ -39,7 +39,7 @@ class Engine(Protocol):
 def open_engine(
     architecture: Architecture, device: str = "cpu", threads: int | None = None
 ) -> Engine:
-    """The fused engine for "cpu", on every core unless `threads` is given; PyTorch for "cuda"."""
+    """The fused engine for "cpu", by default on up to 16 cores; PyTorch for "cuda"."""
     if device not in ("cpu", "cuda"):
         raise CellwardError(f"There is no device {device!r}: choose cpu or cuda.")
     if threads is not None and threads < 1:

@@ -90,6 +90,21 @@ def test_a_unit_that_is_not_finite_adds_nothing_and_spoils_no_other(engine, pois
     assert np.flatnonzero(~np.isfinite(engine.score(WEIGHTS, rows, ENDS))).tolist() == [10]
 
 
+@pytest.mark.parametrize("kind", [open_engine, BatchedEngine])
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+def test_the_default_model_keeps_windows_apart_too(kind, poison):
+    architecture, rows = Architecture.default(5, window=9), np.maximum(ROWS, 0)
+    engine, weights = kind(architecture, "cpu"), architecture.initial_weights(0)
+    clean, units = engine.score(weights, rows, ENDS), np.arange(len(ENDS) + 1)
+    expected, _ = engine.clipped_sum(weights, rows, ENDS[1:], units[:-1], 0.1)
+    rows[3, 2] = poison
+    scores = engine.score(weights, rows, ENDS[::-1])[::-1]
+    assert not np.isfinite(scores[0])
+    np.testing.assert_array_equal(scores[1:], clean[1:])
+    total, _ = engine.clipped_sum(weights, rows, ENDS, units, 0.1)
+    np.testing.assert_allclose(total, expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("units", [[0], [0, 0, 0]])
 def test_no_windows_give_zeros(engine, units):
     total, norms = engine.clipped_sum(WEIGHTS, ROWS[:0], ENDS[:0], np.array(units), 1.0)

@@ -37,6 +37,20 @@ def test_gates_are_accurate_everywhere_and_keep_nan(ratio, exact):
     np.testing.assert_allclose(found, exact(values.astype(np.float64)), atol=6e-7, rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("function", "exact", "values"),
+    [
+        (functions.log, np.log, np.geomspace(1, 1e38, 100_001)),
+        (functions.softplus, lambda x: np.logaddexp(0, x), np.linspace(-100, 100, 100_001)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_logarithms_are_accurate_everywhere_and_keep_nan(function, exact, values):
+    values = np.append(values, [np.inf, np.nan]).astype(np.float32)
+    expected = exact(values.astype(np.float64))
+    np.testing.assert_allclose(applied(function, values), expected, rtol=3e-7, atol=3e-7)
+
+
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_a_square_of_vectors_is_transposed(lanes):
     program = Program(Vectors(lanes, 16), "square")

@@ -1,5 +1,6 @@
 """Both engines against Opacus's DPLSTM, which shares no code with them."""
 
+import jax
 import numpy as np
 import pytest
 import torch
@@ -8,7 +9,10 @@ from hypothesis import strategies as st
 from opacus import GradSampleModule
 from opacus.layers import DPLSTM
 
-from benchmarks.detector.with_torch import Stock
+from benchmarks.detector.race import MODELS
+from benchmarks.detector.stock import stock_model
+from benchmarks.detector.task import Task
+from benchmarks.detector.with_jax import per_window_gradients
 from cellward.detector.architecture import Architecture
 from cellward.detector.engine.batched import BatchedEngine
 from cellward.detector.engine.fused import engine as fused
@@ -26,7 +30,7 @@ architectures = st.builds(
     dropout=st.sampled_from([0.0, 0.3]),
     layer_norm=st.booleans(),
     loss=st.sampled_from(["l1", "mse"]),
-)
+) | st.builds(Architecture.default, st.integers(1, 13), st.integers(2, 12), st.integers(5, 21))
 SSE, NEON, AVX2, AVX512 = Vectors(4, 16), Vectors(4, 32), Vectors(8, 16), Vectors(16, 32)
 
 
@@ -49,9 +53,9 @@ def masks_of(architecture, ends):
 
 def oracle(architecture, weights, windows, masks):
     """Scores, and the (windows, size) gradients under the masks."""
-    model = Stock(architecture, weights, DPLSTM)
+    model = stock_model(architecture, weights, DPLSTM)
     with torch.no_grad():
-        scores = model.eval()(windows).numpy()
+        scores = model.eval().score(windows).numpy()
     GradSampleModule(model.train(), loss_reduction="sum")(windows, masks).sum().backward()
     parts = [model.named[name].grad_sample.flatten(1) for name in architecture.shapes]
     return scores, torch.cat(parts, 1).double().numpy()
@@ -59,6 +63,8 @@ def oracle(architecture, weights, windows, masks):
 
 @settings(max_examples=8)
 @given(architectures, st.sampled_from([SSE, NEON, AVX2, AVX512]), st.integers(0, 1000))
+@example(Architecture.default(8), Vectors.of_host(), 0)
+@example(Architecture.default(30, window=3), AVX512, 0)
 @example(Architecture.privateer(8, window=23), Vectors.of_host(), 0)
 @example(
     Architecture(
@@ -73,6 +79,7 @@ def test_scores_norms_and_clipped_sums_equal_those_of_opacus(architecture, vecto
     weights += generator.normal(0, 0.1, len(weights)).astype(np.float32)
     rows = generator.normal(0, 1, (100, architecture.features)).astype(np.float32)
     rows[generator.random(rows.shape) < 0.3] = 0
+    rows[generator.random(len(rows)) < 0.2] = 0
     ends = generator.integers(architecture.window - 1, len(rows), 45)
     windows = torch.tensor(rows[ends[:, None] + np.arange(1 - architecture.window, 1)])
     scores, gradients = oracle(architecture, weights, windows, masks_of(architecture, ends))
@@ -92,6 +99,18 @@ def test_scores_norms_and_clipped_sums_equal_those_of_opacus(architecture, vecto
                 total, found = engine.clipped_sum(weights, rows, ends, units, clip, scale)
             np.testing.assert_allclose(found, norms, rtol=1e-4)
             assert np.linalg.norm(total - expected) < 1e-4 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("architecture", [Architecture.default(3, 5), MODELS["untuned"]])
+def test_the_jax_peer_of_the_benchmark_computes_the_same_gradients(architecture):
+    architecture = architecture.changed(dropout=0)
+    task, keys = Task(architecture, 1), jax.random.split(jax.random.key(0), 4)
+    found = jax.jit(per_window_gradients(architecture))(
+        architecture.views(task.weights), task.windows(4), keys
+    )
+    found = np.hstack([found[name].reshape(4, -1) for name in architecture.shapes])
+    _, expected = oracle(architecture, task.weights, torch.tensor(task.windows(4)), None)
+    assert np.linalg.norm(found - expected) < 1e-4 * np.linalg.norm(expected)
 
 
 def test_dropout_masks_drop_their_share_independently():

@@ -24,6 +24,8 @@ CALL_PRODUCTS = 2**32
 """About how many multiplications one kernel call makes, so that an interrupt is noticed soon."""
 THREAD_PRODUCTS = 2**24
 """Less work than this does not pay for starting a thread."""
+MOST_THREADS = 16
+"""Unless more are asked for. Each thread has working memory of its own."""
 
 
 class FusedEngine:
@@ -33,7 +35,7 @@ class FusedEngine:
         self, architecture: Architecture, threads: int | None, vectors: Vectors | None = None
     ) -> None:
         self.architecture = architecture
-        self.threads = threads or _usable_cores()
+        self.threads = threads or min(_usable_cores(), MOST_THREADS)
         self.vectors = vectors or Vectors.of_host()
         self._products = architecture.size * architecture.window
         self._spare: dict[Compiled, list[Workspace]] = {}
