@@ -4,11 +4,13 @@ A subscriber's values come from that subscriber's rows alone.
 """
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from cellward.arrays import Doubles, Indices
+from cellward.arrays import Doubles, Flags, Indices
 from cellward.errors import CellwardError
 from cellward.telemetry.mapping import NONE, Mapping
 from cellward.telemetry.names import key
@@ -31,10 +33,11 @@ def clean(
     if mapping.time is None:
         rows = rows.with_columns(time=pl.int_range(pl.len()).over("entity") * 1_000_000)
     subscribers, subscriber = _numbered(rows["entity"])
-    time = rows["time"].to_numpy()
+    time = _array(rows["time"])
     # NumPy sorts narrow integers by radix, several times faster.
     order = np.lexsort((time, subscriber.astype(np.min_scalar_type(len(subscribers)))))
-    subscriber, time = subscriber[order], time[order]
+    subscriber = subscriber[order]
+    time = time[order]
 
     repeats = np.flatnonzero((np.diff(subscriber) == 0) & (np.diff(time) == 0)) + 1
     if len(repeats):
@@ -44,27 +47,20 @@ def clean(
     if fit_gap:
         mapping = mapping.changed(max_gap=round(_GAP_IN_INTERVALS * _coarse(interval), 7))
 
+    attack, kind = _labels(rows, order, notes)
+    cells: tuple[str, ...] = ()
+    cell = None
+    if rows["cell"].count():
+        cells, cell = _numbered(rows["cell"].fill_null("unknown"))
+        cell = cell[order]
     values = np.empty((len(order), len(mapping.features)), dtype=np.float32)
     for number, name in enumerate(feature_columns(mapping)):
-        column = rows[name].to_numpy()[order]
+        column = _array(rows[name])[order]
         notes["empty or non-finite values read as 0"] += int(np.isnan(column).sum())
         if mapping.features[number] in mapping.counters:
-            column = _rates(column, subscriber, time, mapping.max_gap, notes)
-        values[:, number] = np.nan_to_num(column, copy=False)
-
-    def gathered(name: str) -> Indices | None:
-        if rows[name].null_count() == rows.height:
-            return None
-        return np.asarray(rows[name].fill_null(0).to_numpy()[order], dtype=np.int64)
-
-    label = gathered("label")
-    attack = None if label is None else label > 0
-    del label
-    if attack is not None:
-        notes["rows without a label read as benign"] += rows["label"].gather(order).null_count()
-    cells, cell = (), None
-    if rows["cell"].null_count() < rows.height:
-        cells, cell = _numbered(rows["cell"].gather(order).fill_null("unknown"))
+            column = counter_rates(column, subscriber, time, mapping.max_gap, notes)
+        column[np.isnan(column)] = 0
+        values[:, number] = column
     return Telemetry(
         mapping=mapping,
         subscribers=subscribers,
@@ -75,8 +71,28 @@ def clean(
         cells=cells,
         cell=cell,
         notes=dict(+notes),
-        kind=gathered("kind"),
+        kind=kind,
     )
+
+
+def _array(column: pl.Series) -> NDArray[Any]:
+    """A copy made by NumPy, which gives memory back at once where Polars keeps it a while."""
+    return np.concatenate([part.to_numpy() for part in column.get_chunks()])
+
+
+def _labels(
+    rows: pl.DataFrame, order: Indices, notes: Counter[str]
+) -> tuple[Flags | None, Indices | None]:
+    if not rows["label"].count():
+        return None, None
+    notes["rows without a label read as benign"] += int(
+        _array(rows["label"].is_null())[order].sum()
+    )
+    attack = _array(rows["label"].fill_null(0))[order] > 0
+    kind = _array(rows["kind"].fill_null(0))[order]
+    # Kinds are of use only if every attack row has one.
+    told = rows["kind"].count() and np.array_equal(attack, kind > 0)
+    return attack, kind.astype(np.int64) if told else None
 
 
 def _numbered(column: pl.Series) -> tuple[tuple[str, ...], Indices]:
@@ -86,11 +102,12 @@ def _numbered(column: pl.Series) -> tuple[tuple[str, ...], Indices]:
     codes = distinct.to_physical().to_numpy()
     position = np.zeros(codes.max(initial=0) + 1, dtype=np.int64)
     position[codes] = np.arange(len(codes))
-    return tuple(distinct), position[column.to_physical().to_numpy()]
+    return tuple(distinct), position[_array(column.to_physical())]
 
 
 def _tell_cells_apart(rows: pl.DataFrame, notes: Counter[str]) -> pl.DataFrame:
     """An RNTI is unique only in its cell, so one that two cells use is two subscribers."""
+    notes["rows told apart by RNTI, so a UE that reconnects is a new subscriber"] += rows.height
     shared = pl.col("cell").drop_nulls().n_unique().over("entity") > 1
     notes["rows named cell/RNTI, because several cells use their RNTI"] += rows.select(
         shared.sum()
@@ -178,7 +195,7 @@ def _coarse(seconds: float) -> float:
     return float(grid[np.abs(np.log(grid / seconds)).argmin()])
 
 
-def _rates(
+def counter_rates(
     counter: Doubles, subscriber: Indices, time: Indices, max_gap: float, notes: Counter[str]
 ) -> Doubles:
     """Growth per second since the subscriber's last reading. All of shape (rows,); NaN is empty."""

@@ -17,6 +17,7 @@ from cellward.telemetry.text import blocks
 
 SEPARATORS = ",;\t|"
 _VALUE = re.compile(r"[-+]?\d[\d\s.,:/TZeE+-]*")
+_TOTAL = re.compile(rf'"?(grand )?(totals?|sum|average)"?[{SEPARATORS}]', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def parse_block(
         # Polars would take a quote after a space for part of the value.
         data = data.replace(f'{header.separator} "'.encode(), f'{header.separator}"'.encode())
     data, positions, after = _check_rows(data, header, path, line)
+    if _TOTAL.match(block, block.rfind("\n", 0, len(block.rstrip())) + 1):
+        raise CellwardError(f"{path}, line {positions[-1]}: a row of totals. Remove it.")
     indices = sorted(header.names.index(name) for name in wanted)
     names = [header.names[index] for index in indices]
     # A header of our own keeps repeated and empty names away from Polars.

@@ -7,7 +7,7 @@ from cellward.errors import CellwardError
 
 # Well-known names, the most telling first.
 TIME = (
-    *("_time", "timestamp", "epoch", "utc", "datetime", "time", "ts", "unix_time"),
+    *("timestamp", "epoch", "utc", "datetime", "time", "ts", "unix_time"),
     *(
         f"{stem}_{unit}"
         for stem in ("timestamp", "epoch", "time", "ts")
@@ -30,7 +30,7 @@ _IDENTIFIER = re.compile(
     r"|((?<!val)(?<!gr)(?<!hybr)id|rnti|imsi|imei|imeisv|supi|tmsi|guti|pci|tac|plmn|ipv[46])\d*$"
 )
 _NETWORK = re.compile(r"cell|beam|slice|rnti|pci|nci|tac|plmn|gnb|enb|bearer|session|flow")
-_LABEL = re.compile(r"label|attack|malicious|anomal|jamm|groundtruth|^(class|target|y)$")
+_LABEL = re.compile(r"label|attack|malicious|anomal|jamm|groundtruth|^(class|target)$")
 _CLOCK = re.compile(r"time|epoch|^date|date$")
 _COUNTER = re.compile(r"total(bytes|octets|packets|pkts)$|.total$|cumulative")
 

@@ -45,6 +45,17 @@ def kind_by_number(imeisv: pl.Expr, number: pl.Expr, malicious: pl.Expr) -> pl.E
     return number * takes_part.fill_null(False)
 
 
+def label_without_number(
+    imeisv: pl.Expr, kind: pl.Expr, attack: pl.Expr, malicious: pl.Expr
+) -> pl.Expr:
+    """`kind`, from `kind_by_time`, where it knows best; else what the other two columns say."""
+    takes_part = imeisv.str.starts_with(SYNTHETIC_PREFIX) | (malicious > 0).fill_null(
+        kind.is_null()
+    )
+    known = kind.is_not_null() & (imeisv.is_in(DEVICES) | attack.is_null())
+    return pl.when(known).then(kind).otherwise(attack * takes_part)
+
+
 def kind_by_time(imeisv: pl.Expr, time: pl.Expr) -> pl.Expr:
     """The same for files without `attack_number`; null for rows that are not of the capture."""
     kind = pl.sum_horizontal(

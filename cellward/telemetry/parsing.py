@@ -18,6 +18,7 @@ _EMPTY = r"(?i)^(|-|n/?a|#n/a|nan|nat|null|none|<na>)$"
 _MANGLED = (
     r"^(\d[.,]\d+[eE]\+?\d+|\d[eE]\+\d+|\d{10,}[.,]0+"  # 8.64E+15, 8642840401612300.0
     r"|\d{1,3}([.,\s]\d{3}){4,}([.,]0+)?|#[A-Z/0]+[!?])$"  # 8,642,840,401,612,300, #VALUE!
+    r"|[\uff10-\uff19]"  # full-width digits
 )
 _BENIGN = (
     r"^(false|f|no|n|off|benign|normal|clean|legitimate|(no|non|not)[ _-]?(attack|malicious))$"
@@ -30,6 +31,7 @@ _ISO = [
     for zone in ("", "%#z", " UTC")
     for between in betweens
 ]
+_YEAR_1973 = 100_000_000_000_000
 _YEAR_2200 = 7_258_118_400_000_000
 
 
@@ -42,7 +44,11 @@ def as_text(column: pl.Series) -> pl.Series:
 class Parser:
     """Reads the batches of one source. Call `finish` after the last."""
 
-    def __init__(self, source: Source, notes: Counter[str]) -> None:
+    def __init__(
+        self, source: Source, notes: Counter[str], refused: dict[int, str] | None = None
+    ) -> None:
+        """With `refused`, a bad value raises nothing: its position and reason are put there."""
+        self._refused = refused
         self._source = source
         self._notes = notes
         self._decimal_marks: set[str] = set()
@@ -71,10 +77,15 @@ class Parser:
             times = batch[name].dt.epoch("us")
         else:
             text = as_text(batch[name])
-            times = _iso_times(text) if text.str.contains(":", literal=True).all() else None
-            if times is None:
+            if text.str.contains(":", literal=True).all():
+                times = _iso_times(text)
+            else:
                 times = _epoch_times(self._floats(batch, name)[0], text)
-                times = times.fill_null(_iso_times(text.set(times.is_not_null(), None)))
+                spelled = _iso_times(text.set(times.is_not_null(), None))
+                if spelled.count():
+                    # Among dates, a small number is a spreadsheet's count of days.
+                    times = times.set((times < _YEAR_1973).fill_null(False), None)
+                times = times.fill_null(spelled)
             problem = "is not a time: write ISO 8601 (2024-08-17T12:00:01Z) or time since 1970"
             self._refuse(batch, name, times.is_null() & text.is_not_null(), problem)
         problem = "is not between 1970 and 2200: correct it, or name another column with --time"
@@ -84,7 +95,10 @@ class Parser:
     def identifiers(self, batch: pl.DataFrame, name: str) -> pl.Series:
         """Text as it stands, less padding, or null."""
         text = as_text(batch[name])
-        problem = "was saved as a number and may have lost digits: export the column as text"
+        problem = (
+            "is not an identifier as a network writes it, "
+            "and may have lost digits: export the column as text"
+        )
         self._refuse(batch, name, text.str.contains(_MANGLED), problem)
         problem = f"is longer than {MAX_IDENTIFIER} bytes: name a column of identifiers"
         self._refuse(batch, name, text.str.len_bytes() > MAX_IDENTIFIER, problem)
@@ -138,12 +152,21 @@ class Parser:
                     "may have a decimal mark or a thousands separator: "
                     "export with commas between fields, decimal points and no thousands separators"
                 )
-                self._doubts[mark] = self._refusal(batch, name, doubtful, problem)
+                if self._refused is None:
+                    self._doubts[mark] = self._refusal(batch, name, doubtful, problem)
+                elif mark == ",":  # JSON's decimal mark is the point.
+                    self._refuse(batch, name, doubtful, problem)
         return numbers, text
 
     def _refuse(self, batch: pl.DataFrame, name: str, bad: pl.Series, problem: str) -> None:
-        if bad.any():
+        if not bad.any():
+            return
+        if self._refused is None:
             raise self._refusal(batch, name, bad, problem)
+        for position, value in zip(
+            batch[POSITION].filter(bad), batch[name].filter(bad), strict=True
+        ):
+            self._refused.setdefault(position, f"{name!r}: {str(value)[:40]!r} {problem}.")
 
     def _refusal(
         self, batch: pl.DataFrame, name: str, bad: pl.Series, problem: str

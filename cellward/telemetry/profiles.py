@@ -27,7 +27,10 @@ class Profile:
 
 NCSRD = Profile(
     "ncsrd",
-    marks=(("_time", "imeisv", *NCSRD_FEATURES), ("_time", "imeisv", "attack_number")),
+    marks=tuple(
+        ("_time", "imeisv", *more)
+        for more in (NCSRD_FEATURES, ("attack_number",), ("attack", "malicious"))
+    ),
     entity=("imeisv",),
     features=NCSRD_FEATURES,
 )

@@ -62,27 +62,34 @@ def _read(sources: Iterable[Source], columns: Columns | Mapping) -> Telemetry:
     if mapping is None:
         raise CellwardError("No telemetry was given: name at least one file.")
 
-    rows, origin, settling = pl.concat(parts), ", ".join(origins), isinstance(columns, Columns)
-    if rows.is_empty():
-        raise CellwardError(f"{origin} has no rows with a time and a subscriber: export it again.")
-    named = zip(mapping.features, feature_columns(mapping), strict=True)
-    empty = [name for name, column in named if rows[column].null_count() == rows.height]
-    if len(empty) == len(mapping.features) or (empty and settling and columns.features):
-        raise CellwardError(
-            f"{origin} has no values in {empty[0]!r}: check the export or --features."
-        )
+    origin, settling = ", ".join(origins), isinstance(columns, Columns)
+    rows = pl.concat(parts)
+    _refuse_empty(rows, mapping, origin, each=settling and bool(columns.features))
     telemetry = clean(rows, mapping, notes, fit_gap=settling and columns.max_gap is None)
     return _without_unfounded_labels(telemetry, origin, settling=settling)
 
 
+def _refuse_empty(rows: pl.DataFrame, mapping: Mapping, origin: str, *, each: bool) -> None:
+    """Some feature must have values; with `each`, every one."""
+    if rows.is_empty():
+        raise CellwardError(f"{origin} has no rows with a time and a subscriber: export it again.")
+    named = zip(mapping.features, feature_columns(mapping), strict=True)
+    empty = [name for name, column in named if rows[column].null_count() == rows.height]
+    if len(empty) == len(mapping.features) or (empty and each):
+        raise CellwardError(
+            f"{origin} has no values in {empty[0]!r}: check the export or --features."
+        )
+
+
 def _without_unfounded_labels(telemetry: Telemetry, origin: str, *, settling: bool) -> Telemetry:
     """NCSRD's table of attackers cannot call a recording of other devices benign."""
-    if telemetry.kind is None or telemetry.attack is None or telemetry.attack.any():
+    if telemetry.attack is None or telemetry.attack.any():
         return telemetry
     if not set(ncsrd.DEVICES).isdisjoint(telemetry.subscribers):
         return telemetry
     if BYSTANDERS not in telemetry.notes:
-        return telemetry if telemetry.mapping.label else replace(telemetry, attack=None, kind=None)
+        by_time_alone = telemetry.kind is not None and telemetry.mapping.label is None
+        return replace(telemetry, attack=None, kind=None) if by_time_alone else telemetry
     if settling:
         raise CellwardError(
             f"{origin} marks attacks but no attacker: set 'malicious' to 1 for the attacking "

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 
 import polars as pl
 
@@ -46,6 +47,28 @@ def parse_rows(source: Source, mapping: Mapping, notes: Counter[str]) -> pl.Data
     return rows
 
 
+def sift_rows(
+    source: Source, mapping: Mapping, notes: Counter[str]
+) -> tuple[pl.DataFrame, dict[int, str]]:
+    """For streams, which nobody can mend: the good rows, and why each other position was refused.
+
+    The rows are those of `parse_rows`, with `POSITION` and with plain text for categories.
+    """
+    plan = _plan(source, mapping)
+    refused: dict[int, str] = {}
+    batch = pl.concat(source.batches(list(dict.fromkeys(plan.columns()))))
+    rows = _typed(batch, plan, Parser(source, notes, refused), mapping, notes)
+    rows = rows.with_columns(batch[POSITION])
+    for role, columns in (("time", plan.time), ("entity", plan.entity)):
+        if columns and rows[role].has_nulls():
+            for position in rows[POSITION].filter(rows[role].is_null()):
+                refused.setdefault(position, f"a row has no {columns[0]!r}.")
+    if refused:
+        rows = rows.filter(~rows[POSITION].is_in(list(refused)))
+    entity = pl.col("entity").fill_null(ONE_DEVICE)
+    return rows.with_columns(entity, pl.col("cell").cast(pl.String)), refused
+
+
 @dataclass(frozen=True)
 class _Plan:
     """For each role the source's columns that hold it: none, one, or one for each cell."""
@@ -57,12 +80,12 @@ class _Plan:
     features: list[list[str]]
     imeisv: list[str]
     """Set where NCSRD's table of attackers applies."""
-    flag: list[str]
-    """Beside `attack_number` the column `malicious`; without it the column `attack`."""
+    attack: list[str]
+    malicious: list[str]
 
     def columns(self) -> list[str]:
-        roles = (self.time, self.entity, self.label, self.cell, self.imeisv, self.flag)
-        return [name for role in (*roles, *self.features) for name in role]
+        roles = (self.time, self.entity, self.label, self.cell, *self.features)
+        return list(chain(*roles, self.imeisv, self.attack, self.malicious))
 
 
 def _plan(source: Source, mapping: Mapping) -> _Plan:
@@ -91,11 +114,12 @@ def _plan(source: Source, mapping: Mapping) -> _Plan:
         cell=locate(mapping.cell, source.names) if mapping.cell else [],
         features=features,
         imeisv=locate("imeisv", source.names) if listed else [],
-        flag=locate("malicious" if label else "attack", source.names) if listed else [],
+        attack=locate("attack", source.names) if listed and not label else [],
+        malicious=locate("malicious", source.names) if listed else [],
     )
 
 
-def _parse(
+def _typed(
     batch: pl.DataFrame, plan: _Plan, parser: Parser, mapping: Mapping, notes: Counter[str]
 ) -> pl.DataFrame:
     def read(
@@ -130,15 +154,22 @@ def _parse(
         imeisv = pl.lit(
             rows["entity"] if same else read(plan.imeisv, parser.identifiers, pl.String)
         )
-        flag = pl.lit(read(plan.flag, parser.labels, pl.UInt16))
+        marked = rows["label"] if plan.label else read(plan.attack, parser.labels, pl.UInt16)
+        malicious = pl.lit(read(plan.malicious, parser.labels, pl.UInt16))
         if plan.label:
-            kind = ncsrd.kind_by_number(imeisv, pl.col("label"), flag)
+            label = kind = ncsrd.kind_by_number(imeisv, pl.lit(marked), malicious)
         else:
             kind = ncsrd.kind_by_time(imeisv, pl.col("time"))
-        rows = rows.with_columns(kind=kind.cast(pl.UInt16))
-        notes[BYSTANDERS] += int((rows["label"] > rows["kind"]).sum())
-        rows = rows.with_columns(label=pl.col("kind") if plan.label else pl.coalesce("kind", flag))
+            label = ncsrd.label_without_number(imeisv, kind, pl.lit(marked), malicious)
+        rows = rows.with_columns(kind=kind.cast(pl.UInt16), label=label.cast(pl.UInt16))
+        notes[BYSTANDERS] += int(((marked > 0) & (rows["label"] == 0)).sum())
+    return rows
 
+
+def _parse(
+    batch: pl.DataFrame, plan: _Plan, parser: Parser, mapping: Mapping, notes: Counter[str]
+) -> pl.DataFrame:
+    rows = _typed(batch, plan, parser, mapping, notes)
     for reason, applies, missing in (
         ("empty rows dropped", True, pl.all_horizontal(pl.all().is_null())),
         ("rows without a time dropped", plan.time, pl.col("time").is_null()),
@@ -152,4 +183,4 @@ def _parse(
 
 def _cell_names(batch: pl.DataFrame, name: str) -> pl.Series:
     """A column with empty values is often saved as floats: 1.0 is cell 1."""
-    return as_text(batch[name]).str.strip_suffix(".0")
+    return as_text(batch[name]).str.strip_suffix(".0").str.strip_suffix(",0")

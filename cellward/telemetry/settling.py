@@ -30,7 +30,8 @@ def settle(source: Source, columns: Columns) -> Mapping:
         for role, name in given.items()
         if name and role not in declined
     }
-    if len(set(chosen.values())) < len(chosen) - (chosen.get("cell", 0) == chosen.get("entity", 1)):
+    distinct = [name for role, name in chosen.items() if role != "cell"]
+    if len(set(distinct)) < len(distinct):
         raise CellwardError("--time, --entity and --label name the same column: give each its own.")
     named = tuple(_spelled(source, name) for name in columns.features or ())
     for role in ROLES:
@@ -66,7 +67,7 @@ def well_known(
 ) -> str | None:
     """The column that fills a role by its name alone."""
     if role == "time":
-        return names.first_found(names.TIME, free)
+        return "_time" if "_time" in free else names.first_found(names.TIME, free)
     if role == "cell":
         grouped = (name for name in names.CELL if locate(name, free))
         return names.first_found(names.CELL, free) or next(grouped, None)

@@ -17,14 +17,15 @@ def window_ends(
     """
     if window < 1:
         raise CellwardError("A window has at least one row: raise --window.")
-    rows = np.arange(len(telemetry.time))
-    starts = np.ones(len(rows), dtype=bool)
+    starts = np.ones(len(telemetry.time), dtype=bool)
     starts[1:] = telemetry.subscriber[1:] != telemetry.subscriber[:-1]
     starts[1:] |= np.diff(telemetry.time) > telemetry.mapping.max_gap * 1e6
-    first = np.where(starts, rows, 0)
+    length = np.arange(1, len(starts) + 1)
+    first = np.where(starts, length - 1, 0)
     if usable is not None:
-        np.putmask(first, ~usable, rows + 1)
-    length = rows + 1 - np.maximum.accumulate(first)
+        np.putmask(first, ~usable, length)
+    length -= np.maximum.accumulate(first, out=first)
+    del first
     full = length >= window
     if disjoint and full.any():
         full &= length % window == 0
