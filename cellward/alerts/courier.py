@@ -38,7 +38,7 @@ class Courier(threading.Thread):
     def __init__(self, database: Database, reader: str, sink: Sink) -> None:
         super().__init__(name=f"courier {reader}", daemon=True)
         self._database, self._reader, self._sink = database, reader, sink
-        self._trouble: str | None = None
+        self._trouble: str | None = ""  # Unknown: an earlier run may have left a note.
         self.stopping = threading.Event()
 
     def run(self) -> None:

@@ -100,7 +100,7 @@ class Desk:
             if not db.execute("DELETE FROM silences WHERE id = ?", (id,)).rowcount:
                 raise NotFound("No silence has this id.")
             _log(db, actor, "end silence", f"silence {id}")
-            triage.review(db, triage.unsilenced_ids(db))
+            triage.review_active(db)
 
     def watch(self, watched: WatchList, actor: str) -> None:
         """Replace the outside indicators of this name; an empty list withdraws them."""
@@ -112,7 +112,7 @@ class Desk:
             triage.put_watch_list(db, watched, configured=False)
             if db.execute("SELECT count(*) FROM watched").fetchone()[0] > MAX_WATCHED:
                 raise CellwardError(f"Watch-lists hold {MAX_WATCHED:,} entries at most.")
-            triage.review(db, triage.active_ids(db))
+            triage.review_active(db)
 
     def apply_threshold(self, value: float, model: str, actor: str) -> None:
         """Ask the edge to alert above `value` for as long as it scores with `model`."""

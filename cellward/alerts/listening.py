@@ -6,7 +6,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
@@ -26,6 +26,7 @@ MAX_BODY_BYTES = 1 << 20
 REQUESTS_PER_SECOND = 100
 BURST = 200
 _BODY_SECONDS = 10
+_DISCARD_SECONDS = 2
 
 Guard = Callable[[Request], JSONResponse | None]
 """Returns the refusal, if there is one, before a byte of the body is read."""
@@ -76,10 +77,15 @@ class Gate:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        request = Request(scope, receive)
-        outcome = self._guard(request) or self._throttle() or await _body(receive)
+        incoming = _Incoming(receive)
+        outcome = self._guard(Request(scope)) or self._throttle() or await incoming.body()
         if isinstance(outcome, JSONResponse):
-            await outcome(scope, receive, send)
+            head = {"status": outcome.status_code, "headers": outcome.raw_headers}
+            await send({"type": "http.response.start", **head})
+            await send({"type": "http.response.body", "body": outcome.body, "more_body": True})
+            # Hypercorn drops a whole HTTP/2 connection if data arrives for a finished answer.
+            await incoming.discard()
+            await send({"type": "http.response.body"})
             return
         unread: list[Message] = [{"type": "http.request", "body": outcome}]
 
@@ -98,19 +104,33 @@ class Gate:
         return None
 
 
-async def _body(receive: Receive) -> bytes | JSONResponse:
-    body = bytearray()
-    try:
-        async with asyncio.timeout(_BODY_SECONDS):
-            while (message := await receive())["type"] == "http.request":
-                body += message.get("body", b"")
-                if len(body) > MAX_BODY_BYTES:
-                    return problem(413, f"Send at most {MAX_BODY_BYTES:,} bytes at a time.")
-                if not message.get("more_body"):
-                    return bytes(body)
-    except TimeoutError:
-        pass
-    return problem(408, f"Send the whole request within {_BODY_SECONDS} s.")
+class _Incoming:
+    def __init__(self, receive: Receive) -> None:
+        self._receive, self._more, self._whole = receive, True, False
+
+    async def body(self) -> bytes | JSONResponse:
+        body = bytearray()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BODY_SECONDS):
+                while self._more:
+                    body += await self._chunk()
+                    if len(body) > MAX_BODY_BYTES:
+                        return problem(413, f"Send at most {MAX_BODY_BYTES:,} bytes at a time.")
+        if self._whole:
+            return bytes(body)
+        return problem(408, f"Send the whole request within {_BODY_SECONDS} s.")
+
+    async def discard(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DISCARD_SECONDS):
+                while self._more:
+                    await self._chunk()
+
+    async def _chunk(self) -> bytes:
+        message = await self._receive()
+        self._more = message.get("more_body", False)
+        self._whole = message["type"] == "http.request" and not self._more
+        return bytes(message.get("body", b""))
 
 
 class _Config(Config):
@@ -118,6 +138,7 @@ class _Config(Config):
     include_server_header = False
     graceful_timeout = 0.5
     keep_alive_timeout = 75
+    keep_alive_max_requests = 2**30  # At this limit Hypercorn would fail a request in flight.
     ssl_handshake_timeout = 10
     context: ssl.SSLContext | None = None
 

@@ -28,10 +28,19 @@ def post(
 def add_reader(db: Transaction, name: str) -> None:
     """A new reader gets what happens from now on; a known one keeps its place."""
     db.execute(f"INSERT OR IGNORE INTO readers (name, position) VALUES (?, {_END})", (name,))
+    db.unshelve("retired", name)
+
+
+def retire_reader(db: Transaction, name: str) -> None:
+    """It keeps its place for as long as events are kept, in case it was left out by mistake."""
+    if db.shelved("retired", name) is None:
+        db.shelve("retired", name, "null")
+        note_trouble(db, name, "It is no longer in the settings.")
 
 
 def remove_reader(db: Transaction, name: str) -> None:
     db.execute("DELETE FROM readers WHERE name = ?", (name,))
+    db.unshelve("retired", name)
 
 
 def waiting(db: Transaction, name: str, limit: int) -> dict[int, Event]:
@@ -65,6 +74,9 @@ def readers(db: Transaction) -> list[SinkStatus]:
 
 def trim(db: Transaction, older_than: int, keep: int) -> None:
     """Drop what every reader has had, and count as lost what is too old or too much."""
+    retired = "SELECT name FROM documents WHERE shelf = 'retired' AND at < ?"
+    for (name,) in db.execute(retired, (older_than,)).fetchall():
+        remove_reader(db, name)
     (cut,) = db.execute(
         f"""SELECT max({_END} - ?, coalesce((SELECT min(position) FROM readers), {_END}),
         coalesce((SELECT position - 1 FROM outbox WHERE at >= ? ORDER BY position), {_END}))""",

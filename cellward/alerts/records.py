@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, ConfigDict, Field, model_validator
 
 from cellward.alerts.incidents import Incident
 from cellward.settings import Settings
@@ -70,6 +70,8 @@ class Event(Settings):
 
 class Filter(Settings):
     """Which incidents to list. An empty field lets all pass."""
+
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns about a model that is built late.
 
     states: tuple[State, ...] = ()
     severities: tuple[Severity, ...] = ()

@@ -123,7 +123,7 @@ class _Duty:
             with store.database.writing() as db:
                 for name in {one.name for one in outbox.readers(db)} - sinks.keys():
                     if not name.startswith(READER):
-                        outbox.remove_reader(db, name)
+                        outbox.retire_reader(db, name)
                 for name in sinks:
                     outbox.add_reader(db, name)
             held.callback(self._dismiss_couriers)
@@ -141,8 +141,11 @@ class _Duty:
         if self._subscriptions and (supis := self._subscriptions.behaviours.supis):
             self._attempt(supis.refresh)
         for followed in self._lists.values():
-            if followed.refresh():
-                self._configure()
+            self._attempt(partial(self._reread, followed))
+
+    def _reread(self, followed: Followed[WatchList]) -> None:
+        if followed.refresh():
+            self._configure()
 
     def _configure(self) -> None:
         lists = [

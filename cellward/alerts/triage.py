@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from cellward.alerts.database import Transaction
 from cellward.alerts.incidents import Incident, micros
 from cellward.alerts.outbox import post
-from cellward.alerts.queries import ACTIVE, SILENCED, one_campaign, one_incident
+from cellward.alerts.queries import ACTIVE, one_campaign, one_incident
 from cellward.alerts.records import SEVERITIES, Campaign, Rules, StoredIncident, WatchList
 
 
@@ -50,28 +50,24 @@ def review(db: Transaction, ids: Iterable[str], *, fresh: bool = False) -> None:
     `fresh` means that the detector has just reported them, so even one that is over is news.
     """
     rules = rules_of(db)
-    campaigns: dict[str, bool] = {}
+    campaigns: dict[str, list[StoredIncident]] = {}
     for id in dict.fromkeys(ids):
         incident = _graded(db, one_incident(db, id), rules)
-        news = not incident.silenced and (fresh or incident.active)
-        gist = [incident.state, incident.ongoing, incident.campaign]
-        _tell(db, incident, [*gist, incident.threat and incident.threat.label], news)
+        threat = incident.threat and incident.threat.label
+        gist = [incident.state, incident.ongoing, incident.campaign, threat]
+        _tell(db, incident, gist, fresh=fresh, silenced=incident.silenced)
         if incident.campaign:
-            campaigns[incident.campaign] = campaigns.get(incident.campaign, False) or news
-    for id, news in campaigns.items():
+            campaigns.setdefault(incident.campaign, []).append(incident)
+    for id, members in campaigns.items():
         campaign = one_campaign(db, id)
         # A growing campaign is worth a word each time it doubles.
-        _tell(db, campaign, [campaign.subscribers.bit_length()], news)
+        size = [campaign.subscribers.bit_length()]
+        _tell(db, campaign, size, fresh=fresh, silenced=all(one.silenced for one in members))
 
 
-def active_ids(db: Transaction) -> list[str]:
-    return [id for (id,) in db.execute(f"SELECT id FROM incidents WHERE {ACTIVE} ORDER BY raised")]
-
-
-def unsilenced_ids(db: Transaction) -> list[str]:
-    """Active incidents of which no sink has heard, because of a silence that is now over."""
-    query = f"SELECT id FROM incidents i WHERE {ACTIVE} AND told IS NULL AND NOT {SILENCED}"
-    return [id for (id,) in db.execute(query, {"now": db.micros})]
+def review_active(db: Transaction) -> None:
+    rows = db.execute(f"SELECT id FROM incidents WHERE {ACTIVE} ORDER BY raised").fetchall()
+    review(db, (id for (id,) in rows))
 
 
 def put_watch_list(db: Transaction, watched: WatchList, *, configured: bool) -> None:
@@ -120,19 +116,25 @@ def _watch_shifts(db: Transaction, incident: Incident) -> dict[str, int]:
 
 
 def _tell(
-    db: Transaction, subject: StoredIncident | Campaign, gist: list[object], news: bool
+    db: Transaction,
+    subject: StoredIncident | Campaign,
+    gist: Sequence[object],
+    *,
+    fresh: bool,
+    silenced: bool,
 ) -> None:
-    """Sinks that have heard of a subject always hear the rest, or they would never see its end."""
     table = "campaigns" if isinstance(subject, Campaign) else "incidents"
     (told,) = db.execute(f"SELECT told FROM {table} WHERE id = ?", (subject.id,)).fetchone()
     word = json.dumps([subject.severity, subject.active, *gist])
-    if word == told or (told is None and not news):
-        return
-    severity, was_active = json.loads(told)[:2] if told else (None, True)
     if told is None:
+        if silenced or not (fresh or subject.active):
+            return
         post(db, "opened", subject)
+    elif word == told or (silenced and subject.active):
+        return  # A silence never holds back the end of what the sinks have heard of.
+    severity, was_active = json.loads(told)[:2] if told else (None, True)
     if was_active and not subject.active:
         post(db, "closed", subject, severity)
-    elif told is not None:
+    elif told:
         post(db, "updated", subject, severity)
     db.execute(f"UPDATE {table} SET told = ? WHERE id = ?", (word, subject.id))

@@ -1,12 +1,14 @@
 """The bodies of the requests that change something. Each names who asks."""
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from cellward.alerts.records import MAX_PAGE, Comment, Label, Silence, State, WatchList
 from cellward.settings import Settings
 
 
 class Signed(Settings):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns about a model that is built late.
+
     actor: Label
 
 

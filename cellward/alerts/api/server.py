@@ -84,15 +84,15 @@ def api(desk: Desk, token: str, read_token: str | None = None) -> ASGIApp:
         return desk.status()
 
     def guard(request: Request) -> JSONResponse | None:
-        if _bears(request, token):
+        if bears(request, token):
             return None
-        if read_token and _bears(request, read_token):
+        if read_token and bears(request, read_token):
             return None if request.method == "GET" else problem(403, "This token may only read.")
         return problem(401, "The token is missing or wrong: take it from the edge's api.token.")
 
     return Gate(app, guard)
 
 
-def _bears(request: Request, token: str) -> bool:
+def bears(request: Request, token: str) -> bool:
     shown = request.headers.get("authorization", "")
     return hmac.compare_digest(shown.encode(), f"Bearer {token}".encode())

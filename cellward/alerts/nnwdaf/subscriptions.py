@@ -13,10 +13,13 @@ from cellward.alerts.nnwdaf.behaviour import Behaviours, Interest, Json
 from cellward.alerts.nnwdaf.messages import EVENT, Rejected, Subscription, shared_features
 from cellward.alerts.records import Event
 from cellward.alerts.settings import NnwdafSettings
+from cellward.errors import CellwardError
 from cellward.federation.address import host_and_port
 from cellward.settings import Settings
 
 MAX_SUBSCRIPTIONS = 64
+ABANDONED_AFTER = timedelta(days=1)
+"""Of failed notifications. A consumer that crashes never deletes its subscription."""
 READER = "nnwdaf/"
 _SHELF = "subscription"
 _FEATURE = 5
@@ -120,6 +123,7 @@ class Notifier(Sink):
         self._once = agreed.request.notifMethod == "ONE_TIME"
         self._periods = [agreed.period(event) for event in agreed.eventSubscriptions]
         self._caller = Caller(subscriptions.settings, http2=True)
+        self._failing_since: datetime | None = None
 
     def send(self, events: list[Event]) -> None:
         if (progress := self._progress()) and not self._once:
@@ -133,7 +137,8 @@ class Notifier(Sink):
                 self._notify(found, progress)
 
     def idle(self) -> None:
-        if not (progress := self._progress()):
+        timed = self._once or any(self._periods) or self._agreed.request.monDur
+        if not timed or not (progress := self._progress()):
             return
         now = self._all.database.clock()
         due = [
@@ -160,13 +165,18 @@ class Notifier(Sink):
         return _Progress.model_validate_json(text) if text else None
 
     def _notify(self, found: list[list[Json]], progress: _Progress) -> None:
-        agreed = self._agreed
-        self._all.check_callback(agreed.notificationURI)  # The list may have shrunk since.
-        body = {
-            "subscriptionId": self._id,
-            "eventNotifications": _notifications(found, self._all.database.clock()),
-        } | agreed.model_dump(include={"notifCorrId"}, exclude_none=True)
-        self._caller.post(agreed.notificationURI, [body])
+        agreed, now = self._agreed, self._all.database.clock()
+        body = {"subscriptionId": self._id, "eventNotifications": _notifications(found, now)}
+        body |= agreed.model_dump(include={"notifCorrId"}, exclude_none=True)
+        self._failing_since = self._failing_since or now
+        try:
+            self._all.check_callback(agreed.notificationURI)  # The list may have shrunk since.
+            self._caller.post(agreed.notificationURI, [body])
+        except CellwardError:
+            if now - self._failing_since > ABANDONED_AFTER:
+                self._save(None)
+            raise
+        self._failing_since = None
         reports = progress.reports + 1
         ended = self._once or reports == agreed.request.maxReportNbr
         self._save(None if ended else progress.changed(reports=reports))

@@ -32,9 +32,11 @@ class Alertmanager(Posting):
                 continue
             if earlier not in (None, subject.severity):
                 # Labels are an alert's identity, so a new severity makes a new alert.
-                alerts.append(self._alert(subject.model_copy(update={"severity": earlier}), now))
+                alerts.append(
+                    self._alert(subject.model_copy(update={"severity": earlier}), now, False)
+                )
             fires = subject.active and not grouped and self.disclosure.wants(subject.severity)
-            alerts.append(self._alert(subject, now + LIFE if fires else now))
+            alerts.append(self._alert(subject, now, fires))
         self._post(alerts)
 
     def idle(self) -> None:
@@ -50,7 +52,7 @@ class Alertmanager(Posting):
                 *queries.notices(db),
             ]
         wanted = (one for one in subjects if self.disclosure.wants(one.severity))
-        self._post([self._alert(self.disclosure.subject(one), now + LIFE) for one in wanted])
+        self._post([self._alert(self.disclosure.subject(one), now, True) for one in wanted])
         self._repeated = now
 
     def _post(self, alerts: list[dict[str, Any]]) -> None:
@@ -59,7 +61,7 @@ class Alertmanager(Posting):
         for first in range(0, len(last), self.batch):
             self.post(last[first : first + self.batch])
 
-    def _alert(self, subject: Subject, end: datetime) -> dict[str, Any]:
+    def _alert(self, subject: Subject, now: datetime, fires: bool) -> dict[str, Any]:
         labels, annotations = _described(subject)
         return {
             "labels": {
@@ -70,8 +72,8 @@ class Alertmanager(Posting):
             },
             "annotations": annotations,
             # The telemetry's clock may be ahead, and an alert must not end before it starts.
-            "startsAt": min(subject.start, end - LIFE).isoformat(),
-            "endsAt": end.isoformat(),
+            "startsAt": min(subject.start, now).isoformat(),
+            "endsAt": (now + LIFE if fires else now).isoformat(),
         }
 
 
