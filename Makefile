@@ -16,8 +16,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs Java 17, Maven and apt, but not root: both servers are unpacked under build/servers.
-servers: .venv/.product build/servers/.kafka build/servers/.influxdb
+# Needs Java 17, Maven and apt, but not root: the servers are unpacked under build/servers.
+servers: .venv/.product build/servers/.kafka build/servers/.influxdb build/servers/.alertmanager
 	$(BIN)/python -m servers start
 
 stop-servers:
@@ -32,6 +32,11 @@ build/servers/.kafka: servers/pom.xml
 build/servers/.influxdb:
 	mkdir -p $(@D)
 	cd $(@D) && apt-get -qq download influxdb && dpkg -x influxdb_*.deb influxdb && rm influxdb_*.deb
+	@touch $@
+
+build/servers/.alertmanager:
+	mkdir -p $(@D)
+	cd $(@D) && apt-get -qq download prometheus-alertmanager && dpkg -x prometheus-*.deb alertmanager && rm prometheus-*.deb
 	@touch $@
 
 $(BIN)/python:
