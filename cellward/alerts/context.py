@@ -1,13 +1,13 @@
 """The scores and KPIs around one incident, beside those of its cell's other subscribers."""
 
 import math
-from collections.abc import Callable
 from datetime import datetime, timedelta
 
 import numpy as np
 
-from cellward.alerts.incidents import Incident, micros, moment
-from cellward.arrays import Doubles, Floats, Indices
+from cellward.alerts.incidents import Incident, micros, moment, raising_rows
+from cellward.arrays import Doubles, Indices
+from cellward.detector.explain.expectation import expected_rows
 from cellward.detector.model import Model
 from cellward.settings import Settings
 from cellward.telemetry.table import Telemetry
@@ -39,20 +39,16 @@ class Context(Settings):
     peer_count: int
     peer_times: list[datetime]
     peers: dict[str, Band]
+    window: list[list[float]] | None = None
+    """(steps, KPIs of `actual`): every row of the window that raised the incident."""
+    model: str | None = None
+    """The digest of the model that gave `scores`."""
 
 
 def context_of(
-    incident: Incident,
-    telemetry: Telemetry,
-    model: Model,
-    threshold: float,
-    expected: Callable[[Floats, Indices], Floats] | None = None,
+    incident: Incident, telemetry: Telemetry, model: Model, threshold: float
 ) -> Context | None:
-    """None if `telemetry` has no row of the subscriber near the incident.
-
-    `expected` takes (rows, features) real values and (windows,) ends, as `Model.score` does, and
-    returns the (windows, features) real values that the model expected in each last row.
-    """
+    """None if `telemetry` has no row of the subscriber near the incident."""
     if incident.entity not in telemetry.subscribers:
         return None
     first, last = micros(incident.start - BEFORE), micros(incident.end + AFTER)
@@ -61,12 +57,13 @@ def context_of(
     own = telemetry.take(near & mine)
     if not len(own.time):
         return None
-    ends = window_ends(own, model.architecture.window)
-    scores, foreseen = np.full(len(own.time), np.nan), np.full(own.values.shape, np.nan)
+    steps = model.architecture.window
+    ends = window_ends(own, steps)
+    scores = np.full(len(own.time), np.nan)
+    foreseen = expected_rows(model, own.values, ends).astype(np.float64)
+    (raising,) = raising_rows([incident], own, steps)
     if len(ends):
         scores[ends] = model.score(own.values, ends)
-        if expected:
-            foreseen[ends] = expected(own.values, ends)
     shown = _peaks(scores)
     if telemetry.cell is not None and own.cell is not None:
         at_raising = np.searchsorted(own.time[:-1], micros(incident.raised))
@@ -79,13 +76,15 @@ def context_of(
         scores=_listed(scores[shown]),
         threshold=threshold,
         actual={kpi: own.values[shown, column].tolist() for column, kpi in kpis},
-        expected={kpi: _listed(foreseen[shown, column]) for column, kpi in kpis if expected},
+        expected={kpi: _listed(foreseen[shown, column]) for column, kpi in kpis},
         peer_count=len(np.unique(peers.subscriber)),
         peer_times=peer_times,
         peers={
             kpi: Band(**dict(zip(Band.model_fields, bands[:, :, column].T.tolist(), strict=True)))
             for column, kpi in kpis
         },
+        window=own.values[raising + 1 - steps : raising + 1].tolist() if raising >= 0 else None,
+        model=model.digest,
     )
 
 

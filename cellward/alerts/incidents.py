@@ -20,6 +20,8 @@ class Explanation(Settings):
     """In real units. It goes to every sink, so it names no subscriber."""
     shares: dict[str, float]
     """Each KPI's part of the score; they add up to 1."""
+    steps: tuple[float, ...] = ()
+    """The same for each sample of the window that raised the incident, oldest first."""
 
 
 class Threat(Settings):
@@ -87,6 +89,23 @@ def as_incidents(episodes: Episodes, subscribers: Sequence[str]) -> list[Inciden
             ["subscriber", "start", "raised", "end", "alerts", "peak"]
         ].tolist()
     ]
+
+
+def raising_rows(incidents: Sequence[Incident], telemetry: Telemetry, window: int) -> Indices:
+    """(incidents,) the row that ends the window which raised each, or -1 if that window is gone."""
+    position = {name: index for index, name in enumerate(telemetry.subscribers)}
+    bounds = np.searchsorted(telemetry.subscriber, np.arange(len(position) + 1))
+    rows = np.full(len(incidents), -1)
+    for index, incident in enumerate(incidents):
+        if (owner := position.get(incident.entity)) is not None:
+            time, raised = (
+                telemetry.time[bounds[owner] : bounds[owner + 1]],
+                micros(incident.raised),
+            )
+            row = np.searchsorted(time, raised)
+            if window - 1 <= row < len(time) and time[row] == raised:
+                rows[index] = bounds[owner] + row
+    return rows
 
 
 def moment(microseconds: int) -> datetime:

@@ -1,5 +1,6 @@
 """The shareable model: public settings as JSON and privately trained weights as safetensors."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -29,6 +30,12 @@ class Model:
     architecture: Architecture
     weights: Floats
     """(architecture.size,)"""
+
+    @property
+    def digest(self) -> str:
+        """A short name that is the same wherever the model is held."""
+        card = _Card(features=self.features, architecture=self.architecture).model_dump_json()
+        return hashlib.sha256(card.encode() + self.weights.tobytes()).hexdigest()[:12]
 
     def score(self, values: Floats, ends: Indices, device: str = "cpu") -> Floats:
         """(windows,) scores of the windows that end at `ends` in (rows, features) real values."""

@@ -14,3 +14,8 @@ def scale(values: Floats) -> Floats:
     np.copysign(scaled, values, out=scaled)
     scaled /= SPAN
     return scaled
+
+
+def unscale(scaled: Floats) -> Floats:
+    """The inverse of `scale`, short of float32's overflow."""
+    return np.copysign(np.expm1(np.minimum(np.abs(scaled) * SPAN, 88)), scaled)

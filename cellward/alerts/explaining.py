@@ -1,0 +1,31 @@
+"""Gives incidents their cell and their free explanation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cellward.alerts.incidents import Explanation, Incident, raising_rows
+from cellward.detector.explain.expectation import cut
+from cellward.detector.explain.shares import sentence, shares_of
+from cellward.detector.model import Model
+from cellward.telemetry.table import Telemetry
+
+
+def explained(incidents: Sequence[Incident], telemetry: Telemetry, model: Model) -> list[Incident]:
+    """Each is explained by the one window that raised it, and stays as it is without that."""
+    steps, result = model.architecture.window, list(incidents)
+    rows = raising_rows(incidents, telemetry, steps)
+    found = np.flatnonzero(rows >= 0)
+    windows = cut(telemetry.values, rows[found], steps)
+    for index, window, kpis, by_step in zip(
+        found, windows, *shares_of(model, windows), strict=True
+    ):
+        explanation = Explanation(
+            sentence=sentence(model, window, kpis, by_step),
+            shares=dict(zip(model.features, kpis.round(6).tolist(), strict=True)),
+            steps=tuple(by_step.round(4).tolist()),
+        )
+        cell = None if telemetry.cell is None else telemetry.cells[telemetry.cell[rows[index]]]
+        known = result[index]
+        result[index] = known.changed(explanation=explanation, cell=known.cell or cell or None)
+    return result

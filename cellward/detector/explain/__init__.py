@@ -1,0 +1,1 @@
+"""Why a window scored as it did. Only `deep` needs PyTorch."""
