@@ -68,8 +68,16 @@ class Gate:
     """Only callers who pass the guard use up the rate, so strangers cannot lock them out."""
 
     def __init__(
-        self, app: ASGIApp, guard: Guard, clock: Callable[[], float] = time.monotonic
+        self,
+        app: ASGIApp,
+        guard: Guard,
+        clock: Callable[[], float] = time.monotonic,
+        *,
+        largest: int = MAX_BODY_BYTES,
+        seconds: int = _BODY_SECONDS,
     ) -> None:
+        """A body may have `largest` bytes, and take `seconds` to arrive."""
+        self._limits = largest, seconds
         self._app, self._guard, self._clock = app, guard, clock
         self._allowance, self._counted = float(BURST), clock()
 
@@ -78,7 +86,9 @@ class Gate:
             await self._app(scope, receive, send)
             return
         incoming = _Incoming(receive)
-        outcome = self._guard(Request(scope)) or self._throttle() or await incoming.body()
+        outcome = (
+            self._guard(Request(scope)) or self._throttle() or await incoming.body(*self._limits)
+        )
         if isinstance(outcome, JSONResponse):
             head = {"status": outcome.status_code, "headers": outcome.raw_headers}
             await send({"type": "http.response.start", **head})
@@ -108,17 +118,17 @@ class _Incoming:
     def __init__(self, receive: Receive) -> None:
         self._receive, self._more, self._whole = receive, True, False
 
-    async def body(self) -> bytes | JSONResponse:
+    async def body(self, largest: int, seconds: int) -> bytes | JSONResponse:
         body = bytearray()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_BODY_SECONDS):
+            async with asyncio.timeout(seconds):
                 while self._more:
                     body += await self._chunk()
-                    if len(body) > MAX_BODY_BYTES:
-                        return problem(413, f"Send at most {MAX_BODY_BYTES:,} bytes at a time.")
+                    if len(body) > largest:
+                        return problem(413, f"Send at most {largest:,} bytes at a time.")
         if self._whole:
             return bytes(body)
-        return problem(408, f"Send the whole request within {_BODY_SECONDS} s.")
+        return problem(408, f"Send the whole request within {seconds} s.")
 
     async def discard(self) -> None:
         with suppress(TimeoutError):

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cellward.cli import datasets, experiments, federation, provision, studies
+from cellward.cli import datasets, encrypted, experiments, federation, provision, replay, studies, threats
 from cellward.errors import CellwardError
 
 app = typer.Typer(
@@ -23,11 +23,14 @@ for command in (experiments.compare, experiments.tune, studies.export):
 for service in federation.COMMANDS:
     app.command(rich_help_panel="Federation")(service)
 app.add_typer(provision.provision, name="provision", rich_help_panel="Federation")
+app.add_typer(threats.threats, name="threats", rich_help_panel="Threats")
+app.add_typer(encrypted.encrypted, name="encrypted", rich_help_panel="Threats")
 app.command(rich_help_panel="Data")(datasets.generate)
+app.command(rich_help_panel="Data")(replay.replay)
 app.add_typer(datasets.datasets, name="datasets", rich_help_panel="Data")
 
 
-_EXTRAS = {"onnx": "onnx", "optuna": "tune"}
+_EXTRAS = {"onnx": "onnx", "optuna": "tune", "tenseal": "encrypted"}
 """The extra that brings each optional library."""
 
 

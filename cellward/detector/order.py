@@ -1,9 +1,9 @@
 """What the aggregator asks of the edges in one round. It is data, and all of it is public."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cellward.detector.architecture import Architecture
 from cellward.detector.recipe import Recipe
@@ -69,7 +69,40 @@ class TrainOrder(Settings):
         return math.hypot(_LARGEST_EDGE, spread * (math.sqrt(self.size) + 5))
 
 
-Work = CountOrder | TrainOrder
+_Point = tuple[Annotated[float, Field(ge=-1e6, le=1e6)], ...]
+
+
+class ThreatOrder(Settings):
+    """Release the moments of the labelled examples within a ball for each kind of threat."""
+
+    task: Literal["threats"] = "threats"
+    plan: Plan
+    window: int = Field(ge=2)
+    centres: tuple[_Point, ...] = Field(min_length=1)
+    whitenings: tuple[tuple[_Point, ...], ...]
+    """For each kind, the matrix that takes its ball to the unit ball."""
+
+    @model_validator(mode="after")
+    def _is_one_sum_of_unit_vectors(self) -> Self:
+        if (self.plan.clip, self.plan.sample_rate, self.plan.steps) != (1, 1, 1):
+            raise ValueError("moments are one sum over all units, with a clip of 1")
+        rows = [row for matrix in self.whitenings for row in matrix]
+        widths = set(map(len, (*self.centres, *self.whitenings, *rows)))
+        if len(widths) != 1 or len(self.centres) != len(self.whitenings):
+            raise ValueError("each kind needs a centre and a square matrix of one width")
+        return self
+
+    @property
+    def size(self) -> int:
+        return len(self.centres) * math.comb(len(self.centres[0]) + 2, 2)
+
+    @property
+    def bound(self) -> float:
+        """Room for the noise. A larger edge counts as one of 65,536 units, with its own moments."""
+        return math.hypot(2**16, self.plan.deviation * (math.sqrt(self.size) + 5))
+
+
+Work = CountOrder | TrainOrder | ThreatOrder
 
 
 class Order(Settings):

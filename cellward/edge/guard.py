@@ -65,14 +65,15 @@ class Guard:
         except CellwardError as error:
             self._journal.record("refused", round=order.round, reason=str(error))
             raise
-        self._spent.set(self._ledger.spent())
+        self._spent.set(spent := self._ledger.spent())
         self._journal.record(
             "contributed",
             round=order.round,
             task=order.work.task,
             digest=order.binding(weights).digest,
-            spent_in_a_period=self._ledger.describe(max(site.periods, key=self._ledger.spent)),
-            spent_in_all_periods=self._ledger.describe(),
+            unit=self._ledger.budget.unit,
+            epsilon_of_a_period=max(map(self._ledger.spent, site.periods)),
+            epsilon_of_all_periods=spent,
         )
         return update
 
@@ -106,4 +107,4 @@ class Guard:
 
 
 def _window(work: Work) -> int:
-    return work.window if work.task == "count" else work.architecture.window
+    return work.architecture.window if hasattr(work, "architecture") else work.window

@@ -9,7 +9,7 @@ from cellward.arrays import Flags, Floats
 from cellward.detector.architecture import Architecture
 from cellward.detector.descent import Descent
 from cellward.detector.engine.interface import Engine, open_engine
-from cellward.detector.order import CountOrder, Order, TrainOrder
+from cellward.detector.order import CountOrder, Order, ThreatOrder, TrainOrder
 from cellward.detector.scaling import scale
 from cellward.detector.training import Units, local_update
 from cellward.errors import CellwardError
@@ -18,6 +18,8 @@ from cellward.privacy.ledger import WHOLE_FILE, Ledger
 from cellward.privacy.plan import Unit
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
+from cellward.threats.examples import Examples
+from cellward.threats.moments import moments_of
 
 
 def training_units(telemetry: Telemetry, usable: Flags, window: int, unit: Unit) -> Units:
@@ -37,6 +39,8 @@ class Site:
     periods: Sequence[str] = (WHOLE_FILE,)
     """The periods of the ledger that `telemetry` covers."""
     device: str = "cpu"
+    examples: Examples | None = None
+    """Of threats. Without them, the edge takes no part in training a threat classifier."""
 
     def __post_init__(self) -> None:
         self._units: tuple[tuple[int, Unit], Units] | None = None
@@ -47,9 +51,16 @@ class Site:
         work = order.work
         if order.features != self.telemetry.mapping.features:
             raise CellwardError("The order names other features than this edge collects.")
+        if isinstance(work, ThreatOrder) and not (self.examples and self.examples.fit(work)):
+            raise CellwardError("This edge offers no such examples of threats.")
         if self.ledger is not None:
             self.ledger.charge(work.plan, work.task, self.periods)
-        vector = self._count(work) if isinstance(work, CountOrder) else self._train(work, weights)
+        if isinstance(work, ThreatOrder):
+            vector = self._moments(work)
+        elif isinstance(work, CountOrder):
+            vector = self._count(work)
+        else:
+            vector = self._train(work, weights)
         # The margin keeps float32 rounding inside the bound.
         norm = float(np.linalg.norm(vector.astype(np.float64)))
         return vector / np.float32(max(1.0, norm / (0.999 * work.bound)))
@@ -57,6 +68,10 @@ class Site:
     def _count(self, work: CountOrder) -> Floats:
         sampled = work.plan.sample(len(self._units_of(work.window, work.plan.unit)))
         return work.plan.noised(np.array([len(sampled) * work.plan.clip]))
+
+    def _moments(self, work: ThreatOrder) -> Floats:
+        assert self.examples is not None
+        return work.plan.noised(moments_of(self.examples, work))
 
     def _train(self, work: TrainOrder, weights: bytes) -> Floats:
         architecture = work.architecture

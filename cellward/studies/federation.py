@@ -1,11 +1,12 @@
 """A whole federation in one process: the services' own apps, on a local Grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from flwr.serverapp import Grid
 
 from cellward.aggregator.app import server_app
 from cellward.aggregator.job import Job
@@ -40,9 +41,18 @@ def open_sites(
     return sites
 
 
+def embedded_grid(
+    sites: Sequence[Site], features: tuple[str, ...]
+) -> tuple[LocalGrid, Callable[[Grid], Rounds]]:
+    """The sites on a grid, and the rounds that sum their releases through three trustees."""
+    contributors, secure_sum = embedded_federation([f"edge-{n + 1}" for n in range(len(sites))])
+    apps = [client_app(*edge) for edge in zip(sites, contributors.values(), strict=True)]
+    rounds = partial(Rounds, secure_sum=secure_sum, federation=FEDERATION, features=features)
+    return LocalGrid(apps), rounds
+
+
 def federate(job: Job, sites: Sequence[Site], progress: Progress = SILENT) -> Model:
     """Train `job` over `sites`, through three trustees."""
-    contributors, secure_sum = embedded_federation([f"edge-{n + 1}" for n in range(len(sites))])
     latest: list[Optimiser] = []
 
     def stepped(optimiser: Optimiser) -> None:
@@ -50,9 +60,8 @@ def federate(job: Job, sites: Sequence[Site], progress: Progress = SILENT) -> Mo
         progress.stage("Training", optimiser.steps, job.recipe.rounds)
 
     progress.stage("Training", 0, job.recipe.rounds)
-    apps = [client_app(*edge) for edge in zip(sites, contributors.values(), strict=True)]
-    rounds = partial(Rounds, secure_sum=secure_sum, federation=FEDERATION, features=job.features)
-    LocalGrid(apps).serve(server_app(job, rounds, stepped))
+    grid, rounds = embedded_grid(sites, job.features)
+    grid.serve(server_app(job, rounds, stepped))
     return Model(job.features, job.architecture, latest[0].average)
 
 

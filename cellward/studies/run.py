@@ -19,6 +19,9 @@ from cellward.studies.data import Place
 from cellward.telemetry.mapping import Mapping
 from cellward.telemetry.table import Telemetry
 
+THREATS = "threats"
+"""The folder of a run's threat classifier, if it has one."""
+
 
 class Record(Settings):
     """How a run was trained."""

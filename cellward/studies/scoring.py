@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from cellward.alerts.explaining import explained
 from cellward.alerts.incidents import Incident, find_incidents
 from cellward.arrays import Flags, Floats, Indices
 from cellward.detector.model import Model
@@ -14,9 +15,11 @@ from cellward.errors import CellwardError
 from cellward.files import whole_file
 from cellward.studies.data import Data, Place, read, refuse_to_overwrite
 from cellward.studies.progress import SILENT, Progress
-from cellward.studies.run import Run
+from cellward.studies.run import THREATS, Run
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
+from cellward.threats.classifier import Classifier
+from cellward.threats.naming import named
 
 _ROWS_AT_ONCE = 500_000
 
@@ -38,7 +41,11 @@ class Scores:
     def incidents(self) -> list[Incident]:
         window = self.run.model.architecture.window
         threshold = self.run.threshold.value
-        return find_incidents(self.telemetry, self.ends, self.values, threshold, window)
+        found = find_incidents(self.telemetry, self.ends, self.values, threshold, window)
+        found = explained(found, self.telemetry, self.run.model)
+        if (folder := self.run.folder / THREATS).is_dir():
+            found = named(found, self.telemetry, window, Classifier.load(folder))
+        return found
 
     def summary(self) -> dict[str, str]:
         accused = {incident.entity for incident in self.incidents}

@@ -8,12 +8,12 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from cellward.arrays import Doubles
+from cellward.arrays import Doubles, Flags
 from cellward.errors import CellwardError
 from cellward.settings import Settings
 
 MOST_FEATURES = 512
-MOST_LABELS = 64
+MOST_LABELS = 128
 MOST_HIDDEN_LAYERS = 4
 """More would not fit the modulus that 128-bit security allows."""
 
@@ -39,6 +39,10 @@ def signed_log(values: Doubles) -> Doubles:
     return np.copysign(np.log1p(np.abs(values)), values)
 
 
+def signed_exp(logs: Doubles) -> Doubles:
+    return np.copysign(np.expm1(np.abs(logs).clip(max=700)), logs)
+
+
 class Card(Settings):
     format: Literal[1] = 1
     features: tuple[_Name, ...] = Field(min_length=1, max_length=MOST_FEATURES)
@@ -46,6 +50,7 @@ class Card(Settings):
     high: tuple[float, ...]
     """The signed logarithms of each feature between which the polynomials may be used."""
     labels: Labels
+    """One for each output. Outputs that share a label add their probabilities."""
     hidden_layers: int = Field(ge=0, le=MOST_HIDDEN_LAYERS)
 
     @model_validator(mode="after")
@@ -91,6 +96,11 @@ class Card(Settings):
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
+    def outside(self, values: Doubles) -> Flags:
+        """Which of the (rows, features) `values`, in real units, are finite and out of range."""
+        logs = signed_log(values)
+        return np.isfinite(values) & ((logs < self.low) | (logs > self.high))
+
     def inputs(self, values: Doubles, *, clip: bool = False) -> Doubles:
         """(rows, features) in real units to the range from -1 to 1.
 
@@ -102,11 +112,9 @@ class Card(Settings):
             raise CellwardError(f"The classifier takes rows of {len(self.features)} values.")
         low, high = np.array(self.low), np.array(self.high)
         logs = signed_log(np.where(np.isnan(values), 0, values))
-        outside = np.isfinite(values) & ((logs < low) | (logs > high))
-        if outside.any() and not clip:
+        if not clip and (outside := self.outside(values)).any():
             row, column = np.argwhere(outside)[0]
-            ends = np.array([low[column], high[column]])
-            least, most = np.copysign(np.expm1(np.abs(ends).clip(max=700)), ends)
+            least, most = signed_exp(np.array([low[column], high[column]]))
             raise CellwardError(
                 f"Row {row + 1}: {self.features[column]} lies outside {least:.4g} to {most:.4g}, "
                 "the range of the classifier's polynomials: mend it, or give --clip."

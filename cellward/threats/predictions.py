@@ -22,9 +22,12 @@ class Predictions:
         """The likeliest of `labels` for each row of the (rows, outputs) `logits`."""
         if logits.shape[1] == 1:
             logits = np.hstack([np.zeros_like(logits), logits])
-        confidence = 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
+        distinct = list(dict.fromkeys(labels))
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        odds = odds @ np.equal.outer(labels, distinct)
         # The last digits of a decryption are its noise, which tells of the secret key.
-        return cls([labels[best] for best in logits.argmax(axis=1).tolist()], confidence.round(3))
+        confidence = (odds.max(axis=1) / odds.sum(axis=1)).round(3)
+        return cls([distinct[best] for best in odds.argmax(axis=1).tolist()], confidence)
 
     def write(self, path: Path) -> None:
         """A CSV with one line for each row that was classified, in the same order."""

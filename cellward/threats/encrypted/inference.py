@@ -34,6 +34,12 @@ class _Answer(Header):
     rows: Rows
 
 
+class Call(Header):
+    """Over HTTP, public keys and a request travel together."""
+
+    KIND: ClassVar[str] = "call"
+
+
 def encrypt(key: SecretKey, card: Card, values: Doubles, *, clip: bool = False) -> bytes:
     """The request for (rows, features) `values`. Only here can their range be checked."""
     return request_for(key, card, card.inputs(values, clip=clip))
@@ -61,9 +67,8 @@ def answer(classifier: Classifier, keys: PublicKeys, request: bytes) -> bytes:
         for start in range(0, len(parts), width):
             flow = [scheme.ciphertext(part, scheme.depth) for part in parts[start : start + width]]
             for level, layer in zip(range(card.depth - 1, -1, -2), classifier.layers, strict=True):
-                flow = [arithmetic.mix(flow, *unit, level) for unit in zip(*layer, strict=True)]
-                if level:
-                    flow = [arithmetic.product(unit, unit) for unit in flow]
+                sums = (arithmetic.mix(flow, *unit, level) for unit in zip(*layer, strict=True))
+                flow = [arithmetic.product(unit, unit) if level else unit for unit in sums]
             results += map(dump, flow)
     return _Answer(key=keys.name, labels=card.labels, rows=header.rows).pack(results)
 
