@@ -1,12 +1,20 @@
 """The base of every setting and stored record: frozen, finite, and without unknown keys."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
 
 from cellward.errors import CellwardError
 from cellward.files import whole_file
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    return Path(info.context or ".", path.expanduser()).resolve()
+
+
+Located = Annotated[Path, AfterValidator(_beside_file)]
+"""A path in a settings file, which is relative to that file."""
 
 
 class Settings(BaseModel):

@@ -13,11 +13,9 @@ from cellward.alerts.incidents import micros
 from cellward.errors import CellwardError
 
 FORMAT = 1
-_APPLICATION = int.from_bytes(b"CWal")
 
 # Times are microseconds since 1970. `told` is what the outbox last said about a row.
-_SCHEMA = f"""
-BEGIN;
+_TABLES = """
 CREATE TABLE incidents (
     id TEXT PRIMARY KEY, entity TEXT NOT NULL, cell TEXT, start INTEGER NOT NULL,
     raised INTEGER NOT NULL, last INTEGER NOT NULL, ongoing INTEGER NOT NULL,
@@ -50,9 +48,6 @@ CREATE TABLE outbox (
 CREATE TABLE readers (
     name TEXT PRIMARY KEY, position INTEGER NOT NULL, delivered INTEGER NOT NULL DEFAULT 0,
     lost INTEGER NOT NULL DEFAULT 0, trouble TEXT);
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
-COMMIT;
 """
 
 Clock = Callable[[], datetime]
@@ -99,6 +94,13 @@ class Transaction(sqlite3.Connection):
 
 
 class Database:
+    """A subclass that replaces these four is another kind of file, shared in the same way."""
+
+    WHAT = "a store of incidents"
+    FORMAT = FORMAT
+    APPLICATION = int.from_bytes(b"CWal")
+    TABLES = _TABLES
+
     def __init__(self, path: Path, clock: Clock = utc_now) -> None:
         self.path, self.clock = path, clock
         self._idle: list[Transaction] = []
@@ -133,12 +135,15 @@ class Database:
         with self._connection() as db:
             if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
                 db.execute("PRAGMA journal_mode = WAL")
-                db.executescript(_SCHEMA)
-            if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
-                raise CellwardError(f"{self.path} is not a store of incidents: name another file.")
-            if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+                db.executescript(
+                    f"BEGIN; {self.TABLES} PRAGMA application_id = {self.APPLICATION};"
+                    f" PRAGMA user_version = {self.FORMAT}; COMMIT;"
+                )
+            if db.execute("PRAGMA application_id").fetchone()[0] != self.APPLICATION:
+                raise CellwardError(f"{self.path} is not {self.WHAT}: name another file.")
+            if (found := db.execute("PRAGMA user_version").fetchone()[0]) != self.FORMAT:
                 raise CellwardError(
-                    f"{self.path} has format {found}, and this version reads {FORMAT}: "
+                    f"{self.path} has format {found}, and this version reads {self.FORMAT}: "
                     "upgrade Cellward."
                 )
 

@@ -8,8 +8,7 @@ from pydantic import Field, HttpUrl, model_validator
 from cellward.alerts.records import Label, Rules, Severity, WatchList
 from cellward.federation.address import Address, host_and_port
 from cellward.federation.binding import Name
-from cellward.federation.kit import Located
-from cellward.settings import Settings
+from cellward.settings import Located, Settings
 from cellward.telemetry.streams.brokers import Brokers
 
 ExceptionId = Literal[

@@ -16,6 +16,13 @@ _ATTACKS = "Attacks"
 _SHIFT = "A benign shift of the whole population"
 
 
+def attack_kinds(text: str) -> tuple[str, ...]:
+    from cellward.datasets.generator import ATTACKS
+
+    kinds = tuple(kind.strip() for kind in text.lower().split(","))
+    return ATTACKS if kinds == ("all",) else () if kinds == ("none",) else kinds
+
+
 def generate(
     out: Annotated[Path, Option(help="The file to write: .csv, .csv.gz or .parquet.")],
     subscribers: Annotated[int, Option(help="Devices in the network.")] = 1000,
@@ -58,9 +65,8 @@ def generate(
     from rich.console import Console
     from rich.progress import Progress
 
-    from cellward.datasets.generator import ATTACKS, Scenario, write_network
+    from cellward.datasets.generator import Scenario, write_network
 
-    kinds = [kind.strip() for kind in attacks.lower().split(",")]
     scenario = Scenario.checked(
         subscribers=subscribers,
         minutes=minutes,
@@ -68,7 +74,7 @@ def generate(
         seed=seed,
         start=start,
         flash_crowd=flash_crowd,
-        attacks=ATTACKS if kinds == ["all"] else () if kinds == ["none"] else kinds,
+        attacks=attack_kinds(attacks),
         attacker_share=attacker_share,
         attack_at=attack_at,
         attack_minutes=attack_minutes,

@@ -37,11 +37,24 @@ def trustee(settings: SettingsFile, tethered: Tethered = False) -> None:
 
 
 def edge(settings: SettingsFile, tethered: Tethered = False) -> None:
-    """Train on a site's telemetry, within the site's own policy."""
+    """Detect attacks in a site's stream, and train within the site's own policy."""
     _become_service(tethered)
     from cellward.edge.service import EdgeSettings, run_edge
 
-    run_edge(EdgeSettings.read(settings))
+    site = EdgeSettings.read(settings)
+    if site.live is None:
+        run_edge(site)
+    from cellward.edge.live.detector import Detector
+    from cellward.edge.live.service import run_live_edge
+    from cellward.studies.run import THREATS, Run
+
+    if site.live.run:
+        run = Run.open(site.live.run)
+        if not site.threats.enabled and (run.folder / THREATS).is_dir():
+            site = site.changed(threats={"classifier": run.folder / THREATS})
+        run_live_edge(site, run.record.mapping, Detector(run.model, run.threshold.value))
+    else:
+        run_live_edge(site, None, None)
 
 
 def doctor(settings: SettingsFile) -> None:

@@ -11,7 +11,11 @@ import cellward
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")]
 Files = Annotated[
-    list[str], Argument(metavar="DATA...", help="CSV (also gzipped), Parquet or JSON lines.")
+    list[str],
+    Argument(
+        metavar="DATA...",
+        help="CSV (also gzipped), Parquet, JSON lines, or a kafka:// or influxdb:// URL.",
+    ),
 ]
 Device = Annotated[Literal["cpu", "cuda"], Option(help="Where the model runs.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]

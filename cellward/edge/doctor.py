@@ -12,6 +12,7 @@ from cellward.federation.dialling import dial, reaching
 from cellward.federation.doctor import Checks
 from cellward.federation.kit import Kit
 from cellward.privacy.ledger import Ledger
+from cellward.telemetry.streams.history import probe
 from cellward.telemetry.windows import window_ends
 
 _PATIENCE_SECONDS = 5
@@ -29,6 +30,9 @@ def checks(settings: EdgeSettings, kit: Kit) -> Checks:
         return f"{peer.address} admits this edge"
 
     def data() -> str:
+        if settings.data is None:
+            assert settings.live
+            return probe(settings.live.source)
         telemetry = settings.data.read()
         if not len(window_ends(telemetry, 2)):
             raise CellwardError("No two rows are close enough for a window: raise max_gap.")

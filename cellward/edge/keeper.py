@@ -26,7 +26,11 @@ from cellward.files import whole_folder
 from cellward.settings import Settings
 from cellward.telemetry.windows import window_ends
 
+CURRENT = "current.json"
 _MODELS_KEPT = 10
+
+Judged = Callable[[Model], tuple[Floats, Floats]]
+"""A model's (n,) scores of the windows that analysts called benign, and (m,) of the attacks."""
 
 
 class Check(Settings):
@@ -53,9 +57,9 @@ class _Current(Settings):
 
 def current_model(state: Path) -> Kept | None:
     """The model that the edge with this state folder uses."""
-    if not (state / "current.json").exists():
+    if not (state / CURRENT).exists():
         return None
-    current = _Current.load(state / "current.json")
+    current = _Current.load(state / CURRENT)
     folder = state / "models" / current.digest
     threshold = Threshold.load(folder / "threshold.json")
     return Kept(current.version, current.digest, Model.load(folder / "model"), threshold)
@@ -70,6 +74,7 @@ class Keeper:
     journal: Journal
     accepted: Callable[[Kept], None]
     """Hears of the stored model at the start, and of each one that replaces it."""
+    judged: Judged | None = None
 
     def __post_init__(self) -> None:
         self._version = self.journal.gauge("model_version", "Of the model in use; 0 for none.")
@@ -92,7 +97,9 @@ class Keeper:
             self.journal.record("model refused", model=offer.version, reason=str(error))
             return
         aim = Aim(false_alarm_rate=self.check.false_alarm_rate)
-        kept = Kept(offer.version, digest, model, fit_threshold(scores, scores[:0], aim))
+        cleared, attacks = self.judged(model) if self.judged else (scores[:0], scores[:0])
+        threshold = fit_threshold(np.concatenate([scores, cleared]), attacks, aim)
+        kept = Kept(offer.version, digest, model, threshold)
         self._store(kept, folder)
         self._use(kept)
         self.journal.record("model kept", model=offer.version, digest=digest)
@@ -132,7 +139,7 @@ class Keeper:
                 kept.threshold.save(draft / "threshold.json")
         else:
             kept.threshold.save(folder / "threshold.json")
-        _Current(version=kept.version, digest=kept.digest).save(self.state / "current.json")
+        _Current(version=kept.version, digest=kept.digest).save(self.state / CURRENT)
         others = (path for path in folder.parent.iterdir() if path != folder)
         for old in sorted(others, key=lambda path: -path.stat().st_mtime)[_MODELS_KEPT - 1 :]:
             shutil.rmtree(old)

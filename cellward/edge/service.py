@@ -2,43 +2,55 @@
 
 import logging
 from collections.abc import Callable
-from typing import ClassVar, NoReturn
+from typing import ClassVar, NoReturn, Self
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from cellward.alerts.settings import AlertSettings
 from cellward.detector.offer import Offer
 from cellward.edge.app import client_app
 from cellward.edge.guard import Guard
-from cellward.edge.keeper import Check, Keeper, Kept
+from cellward.edge.keeper import Check, Judged, Keeper, Kept
+from cellward.edge.live.settings import Live
 from cellward.edge.policy import Policy
 from cellward.edge.source import Files, Source
 from cellward.federation import messages
 from cellward.federation.binding import Weight
 from cellward.federation.fleet.node import run_node
 from cellward.federation.journal import Journal, open_journal
-from cellward.federation.keys import SHARE_KEY, read_key
+from cellward.federation.keys import signing_key
 from cellward.federation.kit import Kit, PartySettings
 from cellward.federation.roster import Role
 from cellward.mpc.contribution import Contributor
+from cellward.threats.settings import ThreatSettings
 
 
 class EdgeSettings(PartySettings):
     ROLE: ClassVar[Role] = "edge"
 
-    data: Files
+    data: Files | None = None
+    live: Live | None = None
+    alerts: AlertSettings = AlertSettings()
+    threats: ThreatSettings = ThreatSettings()
     period_hours: int = Field(default=24, ge=1, le=24 * 366)
     weight: Weight = 1.0
     """In rounds whose weights are private."""
     policy: Policy = Policy()
     check: Check = Check()
 
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.data is None) == (self.live is None):
+            raise ValueError("give either the table [data] for files, or [live] for a stream")
+        return self
+
 
 def run_edge(settings: EdgeSettings) -> NoReturn:
-    """Serve until interrupted."""
+    """Train on files until interrupted."""
+    assert settings.data
     kit = Kit(settings)
     with open_journal(settings) as journal:
         settings.data.read()  # Unusable data should stop the start, and not the first round.
@@ -52,11 +64,12 @@ def edge_app(
     journal: Journal,
     source: Source,
     accepted: Callable[[Kept], None],
+    judged: Judged | None = None,
 ) -> ClientApp:
     """Trains on `source`, and calls `accepted` with each model that the edge takes into use."""
     policy, state = settings.policy, settings.state
     guard = Guard(kit.federation, policy, source, settings.period_hours, state, journal)
-    keeper = Keeper(state, policy, settings.check, source, journal, accepted)
+    keeper = Keeper(state, policy, settings.check, source, journal, accepted, judged)
     app = client_app(guard, contributor(kit), settings.weight)
 
     @app.evaluate()
@@ -77,6 +90,6 @@ def contributor(kit: Kit) -> Contributor:
     trustees = kit.roster.current().of("trustee")
     return Contributor(
         kit.member.name,
-        read_key(kit.folder / SHARE_KEY, Ed25519PrivateKey),
+        signing_key(kit.folder),
         [X25519PublicKey.from_public_bytes(trustee.raw_key()) for trustee in trustees],
     )

@@ -9,8 +9,7 @@ import numpy as np
 
 from cellward.arrays import Indices
 from cellward.errors import CellwardError
-from cellward.federation.kit import Located
-from cellward.settings import Settings
+from cellward.settings import Located, Settings
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.reading import read_telemetry
 from cellward.telemetry.table import Telemetry

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 from pathlib import Path
+from typing import Protocol
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, MetricsHandler, ProcessCollector
 
@@ -65,17 +66,32 @@ def sole_user(state: Path) -> Iterator[None]:
 @contextmanager
 def open_journal(settings: PartySettings) -> Iterator[Journal]:
     """Take the party's state folder, and answer on its monitor address meanwhile."""
-    with sole_user(settings.state), ExitStack() as stack:
+    with sole_user(settings.state):
         journal = Journal(settings.state)
-        if settings.monitor:
-            server = stack.enter_context(_monitor(settings.monitor, journal))
+        with monitoring(settings.monitor, journal):
+            journal.record("started", name=settings.name)
+            yield journal
+
+
+class Monitored(Protocol):
+    registry: CollectorRegistry
+
+    @property
+    def trouble(self) -> str | None: ...
+
+
+@contextmanager
+def monitoring(address: str | None, service: Monitored) -> Iterator[None]:
+    """Answer /health and /metrics meanwhile, if there is an address."""
+    with ExitStack() as stack:
+        if address:
+            server = stack.enter_context(_monitor(address, service))
             threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
             stack.callback(server.shutdown)
-        journal.record("started", name=settings.name)
-        yield journal
+        yield
 
 
-def _monitor(address: str, journal: Journal) -> ThreadingHTTPServer:
+def _monitor(address: str, journal: Monitored) -> ThreadingHTTPServer:
     class Handler(MetricsHandler):
         registry = journal.registry
         timeout = 10

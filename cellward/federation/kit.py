@@ -3,9 +3,9 @@
 import ssl
 import tomllib
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationError, ValidationInfo
+from pydantic import Field, ValidationError
 
 from cellward.errors import CellwardError
 from cellward.federation.address import Address
@@ -13,18 +13,10 @@ from cellward.federation.authority import AUTHORITY
 from cellward.federation.binding import Name
 from cellward.federation.keys import TLS_KEY
 from cellward.federation.roster import Member, Role, RosterFile
-from cellward.settings import Settings, first_problem
+from cellward.settings import Located, Settings, first_problem
 
 CERTIFICATE = "certificate.pem"
 ROSTER = "roster.json"
-
-
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    return Path(info.context or ".", path.expanduser()).resolve()
-
-
-Located = Annotated[Path, AfterValidator(_beside_file)]
-"""A path in a settings file, which is relative to that file."""
 
 
 class PartySettings(Settings):

@@ -16,14 +16,14 @@ from cellward.arrays import Ring
 from cellward.errors import CellwardError
 from cellward.federation.address import Address
 from cellward.federation.binding import SumEngine
-from cellward.federation.kit import Kit, Located
+from cellward.federation.kit import Kit
 from cellward.mpc.encoding import NORM_BITS
 from cellward.mpc.engine import Job
 from cellward.mpc.installation import Installation, last_line, lay_out
 from cellward.mpc.refusals import RoundAborted
 from cellward.mpc.shares import WIRE
 from cellward.mpc.weighting import LEAST_WEIGHT, ROUNDING
-from cellward.settings import Settings
+from cellward.settings import Located, Settings
 
 _LONG, _SHORT = 32768, 4096
 # A party that outlived its trustee would keep the port from the next one.

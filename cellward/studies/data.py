@@ -9,6 +9,8 @@ from cellward.errors import CellwardError
 from cellward.studies.progress import Progress
 from cellward.telemetry.mapping import Columns, Mapping
 from cellward.telemetry.reading import read_telemetry
+from cellward.telemetry.streams.history import read_streams
+from cellward.telemetry.streams.places import is_stream
 from cellward.telemetry.table import Telemetry
 
 Place = str | PathLike[str]
@@ -18,7 +20,11 @@ Data = Place | Sequence[Place]
 def read(data: Data, columns: Columns | Mapping, progress: Progress) -> Telemetry:
     """One table from one or several files. What was dropped or mended is counted aloud."""
     progress.stage("Reading")
-    telemetry = read_telemetry(_paths(data), columns)
+    places = [data] if isinstance(data, str | PathLike) else data
+    if any(map(is_stream, places)):
+        telemetry = read_streams(list(map(str, places)), columns)
+    else:
+        telemetry = read_telemetry(_paths(data), columns)
     for reason, count in telemetry.notes.items():
         progress.note(f"{count:,} {reason}")
     return telemetry

@@ -35,17 +35,19 @@ def json_source(origin: str, read: Callable[[], Iterable[str | bytes]], unit: st
         picked = ((position, *map(row.get, wanted)) for position, row in rows())
         while batch := list(islice(picked, _BATCH_VALUES // (len(wanted) + 1))):
             positions, *columns = zip(*batch, strict=True)
-            texts = ([None if value is None else str(value) for value in c] for c in columns)
-            table = pl.DataFrame(
-                dict(zip(wanted, texts, strict=True)), dict.fromkeys(wanted, pl.String)
-            )
-            yield table.with_columns(pl.Series(POSITION, positions))
+            yield text_table(wanted, columns).with_columns(pl.Series(POSITION, positions))
 
     names: set[str] = set()
     for _, row in rows():
         names.update(row)
         check_width(len(names), origin)
     return Source(origin, sorted(names), batches, unit)
+
+
+def text_table(names: Sequence[str], columns: Iterable[Iterable[object]]) -> pl.DataFrame:
+    """JSON values as text, since one column may hold values of any type."""
+    texts = ([None if value is None else str(value) for value in column] for column in columns)
+    return pl.DataFrame(dict(zip(names, texts, strict=True)), dict.fromkeys(names, pl.String))
 
 
 def message_rows(message: str | bytes) -> Iterator[Row]:

@@ -4,7 +4,7 @@ Given `Columns`, each function settles a mapping. Given a `Mapping`, it applies 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,13 +26,12 @@ from cellward.telemetry.table import Telemetry
 def read_telemetry(paths: Sequence[Path], columns: Columns | Mapping) -> Telemetry:
     """Read CSV, Parquet or JSON lines files as one table. The first settles the mapping."""
 
-    def sources() -> Iterator[Source]:
-        for path in paths:
-            with read_errors(path):
-                source = open_source(Path(path))
-            yield source
+    return _read(map(file_source, paths), columns)
 
-    return _read(sources(), columns)
+
+def file_source(path: Path) -> Source:
+    with read_errors(path):
+        return open_source(Path(path))
 
 
 def read_messages(messages: Sequence[str | bytes], columns: Columns | Mapping) -> Telemetry:
@@ -61,9 +60,18 @@ def _read(sources: Iterable[Source], columns: Columns | Mapping) -> Telemetry:
         origins.append(source.origin)
     if mapping is None:
         raise CellwardError("No telemetry was given: name at least one file.")
+    return from_rows(pl.concat(parts), ", ".join(origins), columns, mapping, notes)
 
-    origin, settling = ", ".join(origins), isinstance(columns, Columns)
-    rows = pl.concat(parts)
+
+def from_rows(
+    rows: pl.DataFrame,
+    origin: str,
+    columns: Columns | Mapping,
+    mapping: Mapping,
+    notes: Counter[str],
+) -> Telemetry:
+    """Finish what `parse_rows` began under `mapping`, which is `columns` or was settled by them."""
+    settling = isinstance(columns, Columns)
     _refuse_empty(rows, mapping, origin, each=settling and bool(columns.features))
     telemetry = clean(rows, mapping, notes, fit_gap=settling and columns.max_gap is None)
     return _without_unfounded_labels(telemetry, origin, settling=settling)

@@ -3,13 +3,12 @@
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from cellward.errors import CellwardError
-from cellward.settings import Settings
+from cellward.settings import Located, Settings
 
 if TYPE_CHECKING:
     from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -20,12 +19,12 @@ class Brokers(Settings):
     """Bootstrap servers, as HOST:PORT."""
     tls: bool = False
     """Implied by `authority` or `certificate`. Alone, it trusts the system's authorities."""
-    authority: Path | None = None
-    certificate: Path | None = None
-    key: Path | None = None
+    authority: Located | None = None
+    certificate: Located | None = None
+    key: Located | None = None
     sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
     user: str | None = None
-    password_file: Path | None = None
+    password_file: Located | None = None
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
     """For what is written. Every kind is read."""
     timeout_seconds: float = Field(default=30, gt=0)

@@ -1,0 +1,100 @@
+"""What one replica does for the whole site: delivery, pruning, the silence alarm and rounds."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import get_args
+
+import numpy as np
+from flwr.clientapp import ClientApp
+
+from cellward.alerts.store import IncidentStore
+from cellward.arrays import Floats
+from cellward.detector.model import Model
+from cellward.edge.guard import LEDGER
+from cellward.edge.live.archive import Archive
+from cellward.edge.live.checkpoints import Checkpoints, Kind
+from cellward.edge.live.health import Health
+from cellward.edge.live.parcels import Post
+from cellward.edge.service import EdgeSettings, edge_app
+from cellward.edge.source import periods
+from cellward.errors import CellwardError
+from cellward.federation.fleet.node import run_node
+from cellward.federation.journal import Journal, open_journal
+from cellward.federation.kit import Kit
+from cellward.privacy.ledger import Ledger
+from cellward.telemetry.table import Telemetry
+
+SILENT = "source silent"
+
+
+@dataclass
+class Leader:
+    """The replica that holds the state folder's lock leads, so the site has one ledger."""
+
+    settings: EdgeSettings
+    kit: Kit | None
+    health: Health
+    store: IncidentStore
+    checkpoints: Checkpoints
+    archive: Archive
+    post: Post
+    silence: float
+    """Seconds without a row that raise a notice."""
+    journal: Journal | None = None
+    _held: ExitStack = field(default_factory=ExitStack)
+    _app: ClientApp | None = None
+
+    def try_to_lead(self) -> None:
+        """The lock is never given up: the kernel frees it when the process ends."""
+        if self.journal:
+            return
+        try:
+            journal = self._held.enter_context(open_journal(self.settings.changed(monitor=None)))
+        except CellwardError as error:
+            if isinstance(error.__context__, BlockingIOError):
+                return
+            raise
+        self.journal, self.health.more = journal, journal.registry
+        for kind in get_args(Kind):
+            self.health.repeat(f"delivery of {kind}", partial(self.post.deliver_next, kind), 0.2)
+        self.health.repeat("pruning", self.archive.prune, 2)
+        self.health.repeat("silence alarm", partial(self._listen, time.time()), 1)
+        if self.kit:
+            self.health.repeat("federation", partial(self._federate, self.kit, journal), 1)
+
+    def read(self) -> Telemetry:
+        """As the `Source` of the rounds. A confirmed attack may begin a whole window early."""
+        return self.archive.training(self.store.verdicts(), self.settings.policy.longest_window)
+
+    def privacy(self) -> dict[str, object]:
+        """The ledger's part of a replica's status."""
+        if not (self.journal and self._app):
+            return {}
+        ledger = Ledger(self.settings.state / LEDGER)
+        (period,), _ = periods(np.array([time.time_ns() // 1000]), self.settings.period_hours)
+        return {
+            "unit": ledger.budget.unit,
+            "epsilon_budget": ledger.budget.epsilon,
+            "epsilon_left": max(ledger.budget.epsilon - ledger.spent(period), 0),
+            "epsilon_total": ledger.spent(),
+            "round": int(self.journal.registry.get_sample_value("cellward_round") or 0),
+        }
+
+    def _listen(self, since: float) -> None:
+        heard = self.checkpoints.heard() / 1e6
+        if time.time() - max(heard, since) > self.silence:
+            message = f"No telemetry has been taken for {self.silence:g} s: check the source."
+            self.store.raise_notice(SILENT, message)
+            raise CellwardError(message)
+        if heard > since:
+            self.store.clear_notice(SILENT)
+
+    def _federate(self, kit: Kit, journal: Journal) -> None:
+        def judged(model: Model) -> tuple[Floats, Floats]:
+            return self.archive.judged(self.store.verdicts(), model)
+
+        self._app = self._app or edge_app(self.settings, kit, journal, self, lambda _: None, judged)
+        if self.archive.ready():
+            run_node(self._app, kit, partial(self.health.report, "federation"))

@@ -1,0 +1,121 @@
+"""One replica of a live edge: its parts, put together."""
+
+import gc
+import signal
+import sys
+import time
+from contextlib import closing
+
+from cellward.alerts.context import Context, context_of
+from cellward.alerts.incidents import Incident
+from cellward.alerts.service import alerting
+from cellward.edge.live.archive import Archive
+from cellward.edge.live.checkpoints import Checkpoints
+from cellward.edge.live.describing import Describer
+from cellward.edge.live.detector import Detector
+from cellward.edge.live.health import Health
+from cellward.edge.live.leader import Leader
+from cellward.edge.live.parcels import Post
+from cellward.edge.live.pipeline import Pipeline
+from cellward.edge.live.settings import Live
+from cellward.edge.live.watch import Choice, Reporter
+from cellward.edge.service import EdgeSettings
+from cellward.errors import CellwardError
+from cellward.federation.journal import monitoring
+from cellward.federation.kit import ROSTER, Kit
+from cellward.privacy import accounting
+from cellward.telemetry.mapping import Mapping
+from cellward.telemetry.streams.feed import Feed
+from cellward.telemetry.streams.influx_feed import InfluxFeed
+from cellward.telemetry.streams.kafka_feed import KafkaFeed
+from cellward.telemetry.streams.places import Topic
+
+
+def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detector | None) -> None:
+    """Serve until SIGTERM or SIGINT. `trained` and `first` come from the run, if there is one."""
+    live, state, health = settings.live, settings.state, Health()
+    assert live
+    mapping, kit = live.mapping(trained), _kit(settings, live)
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    source = live.source
+    checkpoints = Checkpoints(
+        state,
+        {
+            "source": source.name if isinstance(source, Topic) else [source.database, source.name],
+            "keyed": live.keyed,
+            "features": mapping.features,
+            "counters": mapping.counters,
+        },
+    )
+    archive = Archive(checkpoints.database, mapping, live.keep)
+    choice: Choice | None = None
+
+    def context(incident: Incident) -> Context | None:
+        if choice and (detector := choice.detector) and (rows := archive.around(incident)):
+            return context_of(incident, rows, detector.model, detector.threshold)
+        return None
+
+    with (
+        monitoring(settings.monitor, health),
+        alerting(settings.alerts, state, settings.name, context) as store,
+    ):
+        choice = Choice(state, mapping.features, store, first)
+        choice.refresh()
+        describer = Describer(mapping, settings.threats, lambda: choice.detector)
+        post = Post(live, mapping, checkpoints, store, describer)
+        silence = live.silence(mapping) + live.checkpoint_seconds
+        leader = Leader(settings, kit, health, store, checkpoints, archive, post, silence)
+        leader.try_to_lead()
+        health.repeat("election", leader.try_to_lead, 1)
+        health.repeat("choice of a model", choice.refresh, 0.5)
+        health.repeat("status report", Reporter(store, health, choice, leader.privacy).report, 2)
+        _favour_the_loop()
+        with closing(_connect(settings, live, mapping, health, leader)) as feed:
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: health.stopping.set())
+            Pipeline(live, feed, checkpoints, archive, health, lambda: choice.detector).run()
+
+
+def _kit(settings: EdgeSettings, live: Live) -> Kit | None:
+    alone = live.run and not (settings.kit / ROSTER).exists()
+    if live.federate is False or (live.federate is None and alone):
+        if not live.run:
+            raise CellwardError("An edge without a federation needs a model: name live.run.")
+        return None
+    kit = Kit(settings)
+    accounting.epsilon([], 0.5)  # Importing PyTorch later would stall every thread for a second.
+    return kit
+
+
+def _favour_the_loop() -> None:
+    """The loop gives up the interpreter some hundred times a batch, and must get it back soon."""
+    sys.setswitchinterval(0.0002)
+    gc.collect()
+    gc.freeze()
+
+
+def _connect(
+    settings: EdgeSettings, live: Live, mapping: Mapping, health: Health, leader: Leader
+) -> Feed:
+    """Waits for a broker that is down."""
+    if not isinstance(live.source, Topic):
+        return InfluxFeed(
+            live.source,
+            mapping,
+            health.notes,
+            lateness=live.lateness(mapping),
+            leading=lambda: leader.journal is not None,
+        )
+    while True:
+        try:
+            return KafkaFeed(
+                live.source,
+                mapping,
+                health.notes,
+                group=live.group or f"cellward-{settings.name}",
+                keyed=live.keyed,
+                session_seconds=live.session_seconds,
+            )
+        except CellwardError as error:
+            health.report("source", str(error))
+            time.sleep(1)

@@ -1,0 +1,95 @@
+"""Beside the scoring loop: which detector is in force, and what this replica reports."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from cellward.alerts.database import utc_now
+from cellward.alerts.records import ReplicaStatus
+from cellward.alerts.store import IncidentStore
+from cellward.edge.keeper import CURRENT, current_model
+from cellward.edge.live.detector import Detector
+from cellward.edge.live.health import DEAD_LETTERS, ROWS, Health
+from cellward.edge.live.tracker import CROWDED_OUT
+from cellward.errors import CellwardError
+from cellward.telemetry.streams.kafka_feed import SKIPPED
+
+_LOSSES = {
+    CROWDED_OUT: "Some subscribers go unscored: raise live.most_subscribers, or add a replica.",
+    SKIPPED: "The broker deleted messages before the edge read them: raise the topic's retention.",
+}
+_LOSS_SECONDS = 600
+"""How long the notice of a loss stays up."""
+
+
+class Choice:
+    """The newest model that passed the edge's check, or else the run's; an analyst's threshold."""
+
+    def __init__(
+        self, state: Path, features: tuple[str, ...], store: IncidentStore, first: Detector | None
+    ) -> None:
+        self._state, self._features, self._store = state, features, store
+        self._fitted, self._stamp = first, 0
+        self.detector: Detector | None = None
+
+    def refresh(self) -> None:
+        pointer = self._state / CURRENT
+        stamp = pointer.stat().st_mtime_ns if pointer.exists() else 0
+        if stamp != self._stamp and (kept := current_model(self._state)):
+            if kept.model.features != self._features:
+                raise CellwardError(f"The model in {pointer} reads other features: delete it.")
+            self._fitted, self._stamp = Detector(kept.model, kept.threshold.value), stamp
+        if (chosen := self._fitted) is None:
+            return
+        if (applied := self._store.applied_threshold()) and applied.model == chosen.name:
+            chosen = replace(chosen, threshold=applied.value)
+        before = self.detector
+        if not before or (before.name, before.threshold) != (chosen.name, chosen.threshold):
+            chosen.warm_up()
+            self.detector = chosen
+            log = logging.getLogger("cellward")
+            log.info("Detecting with model %s above %.6g.", chosen.name, chosen.threshold)
+
+
+class Reporter:
+    def __init__(
+        self,
+        store: IncidentStore,
+        health: Health,
+        choice: Choice,
+        privacy: Callable[[], dict[str, object]],
+    ) -> None:
+        self._store, self._health, self._choice, self._privacy = store, health, choice, privacy
+        self._before, self._at = health.notes.copy(), time.monotonic()
+        self._lost_at = dict.fromkeys(_LOSSES, self._at)
+
+    def report(self) -> None:
+        health, detector = self._health, self._choice.detector
+        notes, now = health.notes.copy(), time.monotonic()
+        self._store.report(
+            ReplicaStatus.checked(
+                replica=f"{socket.gethostname()}:{os.getpid()}",
+                at=utc_now(),
+                model=detector.name if detector else None,
+                threshold=detector.threshold if detector else None,
+                subscribers=health.subscribers,
+                records=notes[ROWS],
+                records_per_second=(notes[ROWS] - self._before[ROWS]) / (now - self._at),
+                dead_letters=notes[DEAD_LETTERS],
+                lag_records=health.backlog,
+                lag_seconds=health.delay,
+                **self._privacy(),
+            )
+        )
+        for loss, message in _LOSSES.items():
+            if notes[loss] > self._before[loss]:
+                self._store.raise_notice(loss, message)
+                self._lost_at[loss] = now
+            elif now - self._lost_at[loss] > _LOSS_SECONDS:
+                self._store.clear_notice(loss)
+                self._lost_at[loss] = float("inf")
+        self._before, self._at = notes, now
