@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from cellward.errors import CellwardError
-from cellward.federation.keys import Request, read_key, write_key
+from cellward.federation.keys import Request, tls_key, write_key
 
 AUTHORITY = "authority.pem"
 _KEY = "authority.key"
@@ -40,7 +40,7 @@ class Authority:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        return cls(read_key(folder / _KEY, ec.EllipticCurvePrivateKey))
+        return cls(tls_key(folder / _KEY))
 
     def certify(self, request: Request, seat: int | None) -> str:
         """A certificate (PEM) for the request's TLS key. Only a trustee has a `seat`."""

@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidSignature
 from cellward.errors import CellwardError
 from cellward.federation.audit import AUDIT_LOG, entries
 from cellward.federation.authority import AUTHORITY
-from cellward.federation.keys import SHARE_KEY, SHARE_KEY_TYPES, TLS_KEY, read_key
+from cellward.federation.keys import SHARE_KEY, TLS_KEY, sealing_key, signing_key
 from cellward.federation.kit import CERTIFICATE, Kit, PartySettings
 
 Checks = Iterable[tuple[str, Callable[[], str]]]
@@ -68,9 +68,10 @@ def _certificate(kit: Kit) -> str:
 
 def _keys(kit: Kit) -> str:
     paths = [kit.folder / TLS_KEY]
-    if kind := SHARE_KEY_TYPES.get(kit.member.role):
+    if kit.member.share_key:
+        key = signing_key(kit.folder) if kit.member.role == "edge" else sealing_key(kit.folder)
         paths.append(kit.folder / SHARE_KEY)
-        if read_key(paths[-1], kind).public_key().public_bytes_raw() != kit.member.raw_key():
+        if key.public_key().public_bytes_raw() != kit.member.raw_key():
             raise CellwardError(f"{paths[-1]} is not the key on the roster: restore it.")
     for path in paths:
         if path.stat().st_mode & 0o077:

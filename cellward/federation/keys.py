@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -17,11 +17,10 @@ from cellward.settings import Settings
 TLS_KEY = "tls.key"
 SHARE_KEY = "share.key"
 REQUEST = "request.json"
-SHARE_KEY_TYPES: dict[Role, type[ed25519.Ed25519PrivateKey | x25519.X25519PrivateKey]] = {
+_SHARE_KEY_TYPES: dict[Role, type[ed25519.Ed25519PrivateKey | x25519.X25519PrivateKey]] = {
     "edge": ed25519.Ed25519PrivateKey,
     "trustee": x25519.X25519PrivateKey,
 }
-Key = TypeVar("Key", bound=PrivateKeyTypes)
 
 
 class Request(Settings):
@@ -37,7 +36,7 @@ class Request(Settings):
 def make_keys(folder: Path, name: str, role: Role) -> Request:
     """Write new private keys and their request into `folder`."""
     tls = ec.generate_private_key(ec.SECP256R1())
-    share = SHARE_KEY_TYPES[role].generate() if role in SHARE_KEY_TYPES else None
+    share = _SHARE_KEY_TYPES[role].generate() if role in _SHARE_KEY_TYPES else None
     csr = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(tls, hashes.SHA256())
     request = Request.checked(
         name=name,
@@ -65,11 +64,30 @@ def write_key(path: Path, key: PrivateKeyTypes) -> None:
         raise CellwardError(f"{path} already exists: choose another folder.") from None
 
 
-def read_key(path: Path, kind: type[Key]) -> Key:
+def tls_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    if isinstance(key := _read(path), ec.EllipticCurvePrivateKey):
+        return key
+    raise _unusable(path)
+
+
+def signing_key(kit: Path) -> ed25519.Ed25519PrivateKey:
+    if isinstance(key := _read(kit / SHARE_KEY), ed25519.Ed25519PrivateKey):
+        return key
+    raise _unusable(kit / SHARE_KEY)
+
+
+def sealing_key(kit: Path) -> x25519.X25519PrivateKey:
+    if isinstance(key := _read(kit / SHARE_KEY), x25519.X25519PrivateKey):
+        return key
+    raise _unusable(kit / SHARE_KEY)
+
+
+def _read(path: Path) -> PrivateKeyTypes:
     try:
-        key = serialization.load_pem_private_key(path.read_bytes(), None)
+        return serialization.load_pem_private_key(path.read_bytes(), None)
     except (OSError, ValueError, TypeError):
-        key = None
-    if not isinstance(key, kind):
-        raise CellwardError(f"{path} is missing or is not this party's key: restore it.")
-    return key
+        raise _unusable(path) from None
+
+
+def _unusable(path: Path) -> CellwardError:
+    return CellwardError(f"{path} is missing or is not this party's key: restore it.")

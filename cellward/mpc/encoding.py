@@ -34,7 +34,7 @@ def decode(total: Ring, bound: float) -> Floats:
 
 def could_be_sum(total: Ring, updates: int) -> bool:
     """Whether `total` (size,) is short enough to be the sum of so many encoded updates."""
-    return _norm(total.view(np.int64).astype(np.float64)) <= updates * 2.0**NORM_BITS
+    return _norm(total.view(np.int64).astype(np.float64)) <= updates << NORM_BITS
 
 
 def _step(bound: float) -> float:

@@ -7,7 +7,6 @@ from http import HTTPStatus
 from typing import ClassVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from pydantic import Field, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -20,7 +19,7 @@ from cellward.federation.address import Address
 from cellward.federation.binding import Binding, SumEngine
 from cellward.federation.counter import RoundCounter
 from cellward.federation.journal import Journal, open_journal
-from cellward.federation.keys import SHARE_KEY, read_key
+from cellward.federation.keys import sealing_key
 from cellward.federation.kit import Kit, PartySettings
 from cellward.federation.roster import Role
 from cellward.federation.serving import refusal, serving
@@ -64,7 +63,7 @@ class _Desk:
         self._trustee = Trustee(
             federation=kit.federation,
             seat=kit.roster.current().of("trustee").index(kit.member),
-            key=read_key(kit.folder / SHARE_KEY, X25519PrivateKey),
+            key=sealing_key(kit.folder),
             roster=self._edges,
             cohort=settings.cohort,
             rounds=self._rounds,

@@ -93,7 +93,8 @@ class Door:
         if call not in _CALLS:
             return refusal(HTTPStatus.NOT_FOUND, "Edges may only fetch and answer messages.")
         if call == "activate-node":
-            return self._admit(member)
+            self._admit(member)
+            return None
         visitor = self.visitors.get(member.name)
         if visitor is None or visitor.member != member:
             return refusal(HTTPStatus.UNAUTHORIZED, "It has restarted, and the edge joins again.")

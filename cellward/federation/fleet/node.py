@@ -9,7 +9,6 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import NoReturn
 
-from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from flwr.app import Error, Message
 from flwr.app.message import remove_content_from_message
 from flwr.clientapp import ClientApp
@@ -26,7 +25,7 @@ from cellward.errors import CellwardError
 from cellward.federation.dialling import LinkError, dial, reaching
 from cellward.federation.fleet.objects import put_together, take_apart
 from cellward.federation.grid import context
-from cellward.federation.keys import TLS_KEY, read_key
+from cellward.federation.keys import TLS_KEY, tls_key
 from cellward.federation.kit import Kit
 
 _PATIENCE_SECONDS = 30
@@ -39,7 +38,7 @@ class FleetNode(FleetHttpClient):
 
     def __init__(self, kit: Kit) -> None:
         (self.aggregator,) = kit.roster.current().of("aggregator")
-        key = read_key(kit.folder / TLS_KEY, EllipticCurvePrivateKey)
+        key = tls_key(kit.folder / TLS_KEY)
         signer = NodeAuthHttpInterceptor(key, key.public_key())
         address = f"https://{self.aggregator.address}"
         super().__init__(address, interceptors=[signer], verify=kit.dialling(self.aggregator))

@@ -39,7 +39,10 @@ class FleetGrid(InMemoryGrid):
     def present(self) -> list[Visitor]:
         """The edges that are asking for work and are still on the roster."""
         visitors = list(self._door.visitors.values())
-        return [v for v in visitors if v.present and self._kit.roster.holder(v.member.der())]
+        try:
+            return [v for v in visitors if v.present and self._kit.roster.holder(v.member.der())]
+        except CellwardError:  # A new roster is being copied in, and may be seen half written.
+            return []
 
     def get_node_ids(self) -> Iterable[int]:
         return [visitor.node for visitor in self.present()]
@@ -56,9 +59,9 @@ class FleetGrid(InMemoryGrid):
         try:
             for message in messages:
                 if visitor := visitors.get(message.metadata.dst_node_id):
-                    errand = Errand(self._store(message, run), news)
-                    awaited[errand.message] = visitor, message
-                    visitor.give(errand)
+                    name = self._store(message, run)
+                    awaited[name] = visitor, message
+                    visitor.give(Errand(name, news))
             while awaited and (errand := self._next(news, deadline)):
                 ended = errand.ended  # Read first: the reply may be completed meanwhile.
                 if errand.message in awaited and (self._answered(errand) or ended):
