@@ -55,8 +55,8 @@ class Architecture(Settings):
                 raise ValueError("the default model has no dropout and no layer normalisation")
         if self.size > MOST_WEIGHTS:
             raise ValueError(f"the model has {self.size:,} weights; the most is {MOST_WEIGHTS:,}")
-        if self.window * sum(layer.width for layer in self.layers) > MOST_STATES:
-            raise ValueError(f"the window times the summed widths must be at most {MOST_STATES:,}")
+        if self.window * sum((self.features, *self.encoder, *self.decoder)) > MOST_STATES:
+            raise ValueError(f"window × (features + summed widths) must be at most {MOST_STATES:,}")
         return self
 
     @classmethod

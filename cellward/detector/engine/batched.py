@@ -1,5 +1,6 @@
 """The engine for GPUs: PyTorch, with the gradients of many windows from one backward pass."""
 
+import warnings
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -23,6 +24,8 @@ class BatchedEngine:
     def __init__(self, architecture: Architecture, device: str) -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise CellwardError("PyTorch finds no CUDA GPU here: use --device cpu.")
+        # cuDNN gathers an LSTM's weights for each micro-batch, which costs little, and says so.
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single")
         self.architecture = architecture
         self.device = torch.device(device)
         widths = sum(layer.width for layer in architecture.layers)

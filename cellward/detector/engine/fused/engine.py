@@ -1,5 +1,6 @@
 """Feeds the kernels from a few threads."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -48,7 +49,7 @@ class FusedEngine:
 
         def work(workspace: Workspace, calls: Iterator[slice]) -> None:
             for call in calls:
-                some = compiled.padded(ends[call], np.int64, ends[call.start])
+                some = compiled.padded(ends[call])
                 out, count = np.empty(len(some), np.float32), call.stop - call.start
                 compiled.kernel(count, [workspace, packed, rows, some, out])
                 scores[call] = out[:count]
@@ -77,16 +78,16 @@ class FusedEngine:
         def work(workspace: Workspace, calls: Iterator[slice]) -> Doubles:
             unfinished, total = np.zeros(len(metric), np.float32), np.zeros(len(metric))
             for call in calls:
-                some = compiled.padded(ends[call], np.int64, ends[call.start])
+                some = compiled.padded(ends[call])
+                # The units whose last window is in this call; an empty one has none.
                 ending = np.arange(*np.searchsorted(units, [call.start, call.stop], "right")) - 1
                 ending = ending[units[ending + 1] > units[ending]]
                 lasts = units[ending + 1] - 1 - call.start
                 sizes, out = np.zeros(len(some), np.int64), np.empty(len(some), np.float32)
                 sizes[lasts] = units[ending + 1] - units[ending]
-                arrays = [rows, some, dropout_keys(some), sizes, out, limit, metric]
-                compiled.kernel(
-                    call.stop - call.start, [workspace, packed, *arrays, unfinished, total]
-                )
+                windows = rows, some, dropout_keys(some), sizes, out
+                sums = limit, metric, unfinished, total
+                compiled.kernel(call.stop - call.start, [workspace, packed, *windows, *sums])
                 norms[ending] = out[lasts]
             return total
 
@@ -98,7 +99,7 @@ class FusedEngine:
 
     def _even_cuts(self, compiled: Compiled, windows: int) -> list[int]:
         """Where the threads' shares begin and end, in whole micro-batches."""
-        batches = -(-windows // compiled.batch)
+        batches = math.ceil(windows / compiled.batch)
         threads = max(1, min(self.threads, batches, windows * self._products // THREAD_PRODUCTS))
         cuts = (batches * share // threads * compiled.batch for share in range(threads))
         return [*cuts, windows]

@@ -30,18 +30,27 @@ class Ratio(NamedTuple):
 
 
 def tanh(x: Value) -> Ratio:
-    x = x.at_most(TANH_RANGE).at_least(-TANH_RANGE)
-    square = x * x
-    return Ratio(x * polynomial(square, TANH_ABOVE), polynomial(square, TANH_BELOW))
+    x, above, below = _tanh_terms(x, 1)
+    return Ratio(x * above, below)
 
 
 def sigmoid(x: Value) -> Ratio:
-    """(1 + tanh(x / 2)) / 2, with the halves folded into the coefficients."""
-    x = x.at_most(2 * TANH_RANGE).at_least(-2 * TANH_RANGE)
-    square = x * x
-    above = polynomial(square, [term / 2 / 4**power for power, term in enumerate(TANH_ABOVE)])
-    below = polynomial(square, [term / 4**power for power, term in enumerate(TANH_BELOW)])
+    """(1 + tanh(x / 2)) / 2."""
+    x, above, below = _tanh_terms(x, 2)
     return Ratio(x.times_plus(above, below), below + below)
+
+
+def _tanh_terms(x: Value, stretch: float) -> tuple[Value, Value, Value]:
+    """The clamped x, P and Q such that tanh(x / stretch) = x P / Q."""
+    x = x.at_most(stretch * TANH_RANGE).at_least(-stretch * TANH_RANGE)
+    above = [term / stretch ** (2 * power + 1) for power, term in enumerate(TANH_ABOVE)]
+    below = [term / stretch ** (2 * power) for power, term in enumerate(TANH_BELOW)]
+    # With a leading coefficient of 1, Q takes one multiplication less.
+    square = x * x
+    top, bottom = (
+        polynomial(square, [term / below[-1] for term in terms]) for terms in (above, below)
+    )
+    return x, top, bottom
 
 
 def tanh_slope(value: Value) -> Value:
@@ -72,7 +81,8 @@ def softplus(x: Value) -> Value:
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """The constant term comes first."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
+    *lower, second, leading = coefficients
+    total = x + second if leading == 1 else x.times_plus(leading, second)
+    for coefficient in reversed(lower):
         total = total.times_plus(x, coefficient)
     return total

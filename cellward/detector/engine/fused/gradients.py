@@ -5,6 +5,7 @@ is made a panel of rows at a time, and a panel is handed on while it is still in
 """
 
 from collections.abc import Callable, Iterator
+from math import ceil
 
 import numpy as np
 
@@ -20,14 +21,18 @@ PANEL_BYTES = 20 * 1024
 
 
 class Gradient:
+    """A panel is `height` rows, cut into tiles of `width` columns that fill the registers. Time is
+    cut into spans. Slopes and sources are first copied into the order in which tiles read them.
+    """
+
     def __init__(self, layout: Layout, factors: Factors) -> None:
         self.layout, self.factors = layout, factors
         self.steps, (self.rows, self.columns) = len(factors.slopes), factors.places.shape
         height, width = (8, 3) if layout.vectors.registers >= 32 else (6, 2)
-        self.panels, self.tiles = -(-self.rows // height), -(-self.columns // width)
-        self.height, self.width = -(-self.rows // self.panels), -(-self.columns // self.tiles)
-        self.spans = -(-self.steps * self.height * bytes_of(layout.register) // PANEL_BYTES)
-        self.span = -(-self.steps // self.spans)
+        self.panels, self.tiles = ceil(self.rows / height), ceil(self.columns / width)
+        self.height, self.width = ceil(self.rows / self.panels), ceil(self.columns / self.tiles)
+        self.spans = ceil(self.steps * self.height * bytes_of(layout.register) / PANEL_BYTES)
+        self.span = ceil(self.steps / self.spans)
         self.entries = self.tiles * self.height * self.width
         self.entries += -self.entries % layout.batch
         self.sums = layout.allocate(layout.register, self.entries)
@@ -54,7 +59,7 @@ class Gradient:
 
         Meanwhile `prefetch(first, count)` is told of the panel's entries, a few at a time.
         """
-        share = -(-self.entries // (self.spans * self.tiles))
+        share = ceil(self.entries / (self.spans * self.tiles))
         layout = self.layout
         sources = scratch.viewed(layout.register, self.spans, self.tiles, self.span, self.width)
         self._pack_sources(half, sources)
@@ -79,12 +84,13 @@ class Gradient:
                 start = 0
                 for source in self.factors.sources:
                     values = source.half(half).at(step.at_most(self.steps - 1))
+                    # The items that fill whole tiles go in a loop, those around them one by one.
                     head = min(-start % width, len(values))
                     whole = (len(values) - head) // width
                     for tile in layout.loop(whole):
                         some, out = values.after(tile * width + head), row.after(tile)
                         for column in range(width):
-                            out[-(-start // width), column] = some[column].where(real, 0)
+                            out[ceil(start / width), column] = some[column].where(real, 0)
                     for item in (*range(head), *range(head + whole * width, len(values))):
                         row[divmod(start + item, width)] = values[item].where(real, 0)
                     start += len(values)
@@ -106,7 +112,7 @@ class Gradient:
         """This tile's share of the same span of the next panel."""
         if self.steps * slopes.strides[0] < CACHED_BYTES:
             return
-        share = -(-self.span // self.tiles)
+        share = ceil(self.span / self.tiles)
         for step in self.layout.loop(share):
             following = slopes.at(span * self.span + tile * share + step).after(self.height)
             for row in range(self.height):

@@ -1,10 +1,8 @@
 """The two kernels of an architecture: one scores, one sums clipped gradients."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cellward.arrays import Floats, Indices
 from cellward.detector.architecture import Architecture
@@ -19,8 +17,7 @@ class Compiled:
     """A kernel and its plan. Arrays with an item for each window must fill whole micro-batches."""
 
     def __init__(self, layout: Layout, entries: Indices | None = None) -> None:
-        self.source = layout.finish()
-        self.kernel = Kernel(self.source)
+        self.kernel = Kernel(layout.finish())
         self.batch, self.workspace_bytes = layout.batch, layout.workspace_bytes
         self.merged = merged_places(layout.architecture)
         self._packing = np.concatenate(layout.packing)
@@ -30,9 +27,10 @@ class Compiled:
     def pack(self, weights: Floats) -> Floats:
         return np.bincount(self.merged, weights, len(weights) + 1).astype(np.float32)[self._packing]
 
-    def padded(self, values: NDArray[Any], kind: type[np.generic], filling: int) -> NDArray[Any]:
-        padded = np.full(len(values) + -len(values) % self.batch, filling, kind)
-        padded[: len(values)] = values
+    def padded(self, ends: Indices) -> Indices:
+        """The first window is repeated in the spare lanes."""
+        padded = np.full(len(ends) + -len(ends) % self.batch, ends[0], np.int64)
+        padded[: len(ends)] = ends
         return padded
 
 

@@ -3,14 +3,8 @@
 from cellward.detector.engine.fused.head import Head
 from cellward.detector.engine.fused.layout import Layout
 from cellward.detector.engine.fused.likelihood import Code, LikelihoodHead, Whitening
-from cellward.detector.engine.fused.stages import (
-    Dropout,
-    LastStep,
-    LayerNorm,
-    Lstm,
-    Projection,
-    Stage,
-)
+from cellward.detector.engine.fused.regularisers import Dropout, LayerNorm
+from cellward.detector.engine.fused.stages import LastStep, Lstm, Projection, Stage
 from cellward.detector.engine.jit.memory import Array
 from cellward.detector.engine.jit.values import FLOAT, INDEX, INT, Index, transposed, vector
 

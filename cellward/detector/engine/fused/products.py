@@ -1,6 +1,8 @@
 """Matrix products whose sums stay in registers."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import ceil
 
 from cellward.arrays import Indices
 from cellward.detector.engine.fused.layout import Layout
@@ -43,8 +45,8 @@ class Matrix:
     def __init__(self, layout: Layout, places: Indices) -> None:
         """`places` is (rows, columns). Each tile of rows is packed in the order it is read."""
         self.layout, (self.rows, self.columns) = layout, places.shape
-        # A row takes two registers, the activations two more, and the weight one.
-        self.tiles = -(-self.rows // (layout.vectors.registers * 3 // 8))
+        # A row's sums take two registers. A quarter of the registers is left for the operands.
+        self.tiles = ceil(self.rows / (layout.vectors.registers * 3 // 8))
         low, taller = divmod(self.rows, self.tiles)
         split = taller * (low + 1)
         self.bands = [
@@ -64,11 +66,9 @@ class Matrix:
         `out` and `start` are (rows,); `start` may hold scalars.
         """
         layout = self.layout
-        if ahead is not None:
-            share = -(-len(ahead) * ahead.strides[0] // (self.tiles * self.columns))
-            ahead = Array(
-                ahead.pointer, ahead.kind, (0, 0), (share * self.columns, share), ahead.offset
-            )
+        if ahead is not None:  # Each tile fetches a few bytes of it for each column.
+            share = ceil(len(ahead) * ahead.strides[0] / (self.tiles * self.columns))
+            ahead = replace(ahead, shape=(0, 0), strides=(share * self.columns, share))
         for number, first, weights in self._tiles():
             rows = range(weights.shape[1])
             begin = None if start is None else start.after(first)
