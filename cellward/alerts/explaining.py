@@ -6,7 +6,8 @@ import numpy as np
 
 from cellward.alerts.incidents import Explanation, Incident, raising_rows
 from cellward.detector.explain.expectation import cut
-from cellward.detector.explain.shares import sentence, shares_of
+from cellward.detector.explain.shares import shares_of
+from cellward.detector.explain.wording import sentence
 from cellward.detector.model import Model
 from cellward.telemetry.table import Telemetry
 
@@ -17,13 +18,12 @@ def explained(incidents: Sequence[Incident], telemetry: Telemetry, model: Model)
     rows = raising_rows(incidents, telemetry, steps)
     found = np.flatnonzero(rows >= 0)
     windows = cut(telemetry.values, rows[found], steps)
-    for index, window, kpis, by_step in zip(
-        found, windows, *shares_of(model, windows), strict=True
-    ):
+    for index, window, shares in zip(found, windows, shares_of(model, windows), strict=True):
         explanation = Explanation(
-            sentence=sentence(model, window, kpis, by_step),
-            shares=dict(zip(model.features, kpis.round(6).tolist(), strict=True)),
-            steps=tuple(by_step.round(4).tolist()),
+            sentence=sentence(model, window, shares),
+            shares=dict(zip(model.features, shares.kpis.tolist(), strict=True)),
+            activity=round(shares.activity, 4),
+            steps=tuple(shares.steps.round(4).tolist()),
         )
         cell = None if telemetry.cell is None else telemetry.cells[telemetry.cell[rows[index]]]
         known = result[index]

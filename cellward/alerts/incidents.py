@@ -19,9 +19,11 @@ class Explanation(Settings):
     sentence: str
     """In real units. It goes to every sink, so it names no subscriber."""
     shares: dict[str, float]
-    """Each KPI's part of the score; they add up to 1."""
+    """Each KPI's part of the score beyond `activity`; they add up to 1."""
+    activity: float = 0
+    """The part of the score that is due to being active, at any values."""
     steps: tuple[float, ...] = ()
-    """The same for each sample of the window that raised the incident, oldest first."""
+    """The part of each sample of the window that raised the incident, oldest first."""
 
 
 class Threat(Settings):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cellward.arrays import Doubles, Floats
-from cellward.detector.explain.expectation import neutral
+from cellward.detector.explain.expectation import expected
 from cellward.detector.explain.shares import score_scaled
 from cellward.detector.model import Model
 from cellward.detector.scaling import SPAN, scale, unscale
@@ -34,7 +34,10 @@ def counterfactuals(model: Model, window: Floats, threshold: float) -> list[Coun
 
     The smallest comes first. Each was scored, and is at or under `threshold`.
     """
-    search = _Search(model, window, unscale(neutral(model, scale(window[None])))[0], threshold)
+    calm = np.zeros_like(window)
+    if model.architecture.loss != "likelihood":
+        calm = unscale(expected(model, scale(window[None])))[0]
+    search = _Search(model, window, calm, threshold)
     steps, features = window.shape
     # A change is a row: each KPI's doublings, then 1 for each sample that is calmed.
     unit = np.eye(features + steps)

@@ -13,7 +13,7 @@ from captum.attr import IntegratedGradients, Lime, ShapleyValueSampling
 from torch import Tensor
 
 from cellward.arrays import Doubles, Floats
-from cellward.detector.explain.expectation import neutral, typical
+from cellward.detector.explain.expectation import keeping
 from cellward.detector.explain.shares import score_scaled
 from cellward.detector.model import Model
 from cellward.detector.network import Network
@@ -24,12 +24,12 @@ _seeded = threading.Lock()
 
 
 def shapley(model: Model, window: Floats) -> Doubles:
-    """They add up to the score, less that of a window with every KPI taken away."""
+    """They add up to the score, less that of a window with every KPI as expected."""
     return _sampled(ShapleyValueSampling, model, window, n_samples=_ORDERS)
 
 
 def lime(model: Model, window: Floats) -> Doubles:
-    """The slopes of a linear model of the score, as KPIs are kept or taken away."""
+    """The slopes of a linear model of the score, as KPIs are kept or put as expected."""
 
     def method(score: Callable[[Tensor], Tensor]) -> Lime:
         return Lime(score, interpretable_model=SkLearnRidge(alpha=0.1))
@@ -38,10 +38,12 @@ def lime(model: Model, window: Floats) -> Doubles:
 
 
 def integrated_gradients(model: Model, window: Floats) -> Doubles:
-    """They add up to the score, less that of a window as active but with typical values."""
+    """They add up to the score, less that of an ordinary window at the same level of traffic."""
     scaled = scale(window[None])
+    # Each KPI alone implies a whole window. One odd KPI does not move the median of those.
+    ordinary = np.median(keeping(model, scaled[0], np.eye(window.shape[1], dtype=bool)), axis=0)
     network = Network(model.architecture, model.weights).requires_grad_(False)
-    start = torch.from_numpy(typical(model, scaled))
+    start = torch.from_numpy(ordinary[None])
     found = IntegratedGradients(network).attribute(torch.from_numpy(scaled), start, n_steps=_STEPS)
     return np.asarray(found.sum(1)[0].numpy(), np.float64)
 
@@ -53,18 +55,16 @@ def _sampled(
     n_samples: int,
 ) -> Doubles:
     """Captum's input is a switch for each KPI, and the fused engine scores what they select."""
-    scaled = scale(window[None])
-    without = neutral(model, scaled)
+    scaled = scale(window)
 
     def score(switches: Tensor) -> Tensor:
-        kept = switches.numpy()[:, None] > 0
-        return torch.from_numpy(score_scaled(model, np.where(kept, scaled, without)))
+        return torch.from_numpy(score_scaled(model, keeping(model, scaled, switches.numpy() > 0)))
 
     # The same window gets the same explanation, and the caller's random numbers stay as they were.
     with _seeded, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         found = method(score).attribute(
-            torch.ones(1, window.shape[1]), n_samples=n_samples, perturbations_per_eval=256
+            torch.ones(1, window.shape[1]), n_samples=n_samples, perturbations_per_eval=64
         )
     return np.asarray(found[0].numpy(), np.float64)
 

@@ -1,8 +1,10 @@
 """What a model expected to see. Windows are (windows, steps, features) and scaled."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from cellward.arrays import Floats, Indices
+from cellward.arrays import Doubles, Flags, Floats, Indices
 from cellward.detector.architecture import NORM_EPSILON
 from cellward.detector.model import Model
 from cellward.detector.scaling import scale, unscale
@@ -14,13 +16,20 @@ def cut(values: Floats, ends: Indices, window: int) -> Floats:
 
 
 def expected(model: Model, windows: Floats) -> Floats:
-    """An autoencoder's reconstruction, or the value that the KPIs before each one imply.
+    """An autoencoder's reconstruction, or the value that the other KPIs of a sample imply.
 
-    The default model expects nothing of a KPI that is zero, and gives NaN there.
+    The default model reads zero as absent, and expects nothing there: zero stays zero.
     """
     if model.architecture.loss != "likelihood":
         return _reconstructed(model, windows)
-    return np.where(windows != 0, _implied(model, windows), np.float32(np.nan))
+    pull, precision = _Gaussian.of(model).given(windows, windows != 0)
+    return (windows - pull / precision).astype(np.float32)
+
+
+def in_real_units(foreseen: Floats, values: Floats) -> Floats:
+    """Scaled expectations for (..., features) real `values`. A count is never expected below 0."""
+    signed = (values < 0).any(axis=-2, keepdims=True)
+    return np.where(signed | (foreseen > 0), unscale(foreseen), np.float32(0))
 
 
 def expected_rows(model: Model, values: Floats, ends: Indices) -> Floats:
@@ -32,33 +41,59 @@ def expected_rows(model: Model, values: Floats, ends: Indices) -> Floats:
         few = np.unique(
             np.concatenate([ends[::window], ends[borders], ends[borders + 1], ends[-1:]])
         )
-        found = expected(model, scale(cut(values, few, window)))
-        rows[few[:, None] + np.arange(1 - window, 1)] = unscale(found)
+        for some in np.array_split(few, len(few) // 64 + 1):
+            windows = cut(values, some, window)
+            found = in_real_units(expected(model, scale(windows)), windows)
+            rows[some[:, None] + np.arange(1 - window, 1)] = found
     return rows
 
 
-def neutral(model: Model, windows: Floats) -> Floats:
-    """What stands in for a value that is taken away. The default model reads zero as absent."""
-    if model.architecture.loss == "likelihood":
-        return np.zeros_like(windows)
-    return _reconstructed(model, windows)
+def keeping(model: Model, window: Floats, kept: Flags) -> Floats:
+    """One (steps, features) window for each row of the (rows, features) `kept`.
+
+    A KPI that is not kept becomes what the model expects, given the kept ones. Anything else in
+    its place would break the ties between KPIs, and be an anomaly of its own.
+    """
+    kept = kept[:, None]
+    if model.architecture.loss != "likelihood":
+        return np.where(kept, window, _reconstructed(model, window[None]))
+    gaussian, known = _Gaussian.of(model), kept & (window != 0)
+    pull, _ = gaussian.given(np.broadcast_to(window, known.shape), known)
+    implied = (gaussian.mean + pull @ gaussian.covariance).astype(np.float32)
+    return np.where(kept | (window == 0), window, implied)
 
 
 def typical(model: Model, windows: Floats) -> Floats:
-    """Like `neutral`, but the score changes smoothly on the way from it to `windows`."""
-    if model.architecture.loss == "likelihood":
-        return _implied(model, np.zeros_like(windows)) * (windows != 0)
-    return _reconstructed(model, windows)
+    """For the default model: as active as `windows`, but with the usual value of every KPI."""
+    return (_Gaussian.of(model).mean * (windows != 0)).astype(np.float32)
 
 
-def _implied(model: Model, windows: Floats) -> Floats:
-    whitening = model.architecture.views(model.weights)["whitening"]
-    known, implied = windows.copy(), np.empty_like(windows)
-    for feature, row in enumerate(whitening):
-        earlier = known[..., :feature] @ row[1 : 1 + feature]
-        implied[..., feature] = -(row[0] + earlier) / row[1 + feature]
-        np.copyto(known[..., feature], implied[..., feature], where=windows[..., feature] == 0)
-    return implied
+class _Gaussian(NamedTuple):
+    """The distribution of a sample that the default model's whitening stands for."""
+
+    mean: Doubles
+    covariance: Doubles
+
+    @classmethod
+    def of(cls, model: Model) -> "_Gaussian":
+        whitening = model.architecture.views(model.weights)["whitening"].astype(np.float64)
+        root = np.linalg.pinv(np.tril(whitening[:, 1:]))
+        return cls(-root @ whitening[:, 0], root @ root.T + 1e-12 * np.eye(len(root)))
+
+    def given(self, samples: Floats, known: Flags) -> tuple[Doubles, Doubles]:
+        """Over each sample's known KPIs: its precision times its deviation, and the diagonal."""
+        features = len(self.mean)
+        flat = known.reshape(-1, features)
+        keys = np.packbits(flat, axis=1)
+        _, first, pattern = np.unique(
+            keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True
+        )
+        both = flat[first, :, None] & flat[first, None, :]
+        precision = np.linalg.inv(np.where(both, self.covariance, np.eye(features)))[pattern]
+        pull = np.einsum(
+            "nij,nj->ni", precision, ((samples - self.mean) * known).reshape(flat.shape)
+        )
+        return pull.reshape(known.shape), precision.diagonal(0, 1, 2).reshape(known.shape)
 
 
 def _reconstructed(model: Model, windows: Floats) -> Floats:

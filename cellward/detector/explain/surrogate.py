@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from cellward.arrays import Flags, Floats, Indices
 from cellward.detector.explain.expectation import cut
-from cellward.detector.explain.shares import kpi_shares
+from cellward.detector.explain.shares import shares_of
 from cellward.detector.model import Model
 from cellward.errors import CellwardError
 from cellward.telemetry.table import Telemetry
@@ -85,7 +85,8 @@ def importance(model: Model, values: Floats, ends: Indices, alerts: Flags) -> di
     if not alerts.any():
         raise CellwardError("No window is above the threshold, so no KPI stands behind an alert.")
     windows = cut(values, ends[_draw(alerts, _SHARED)], model.architecture.window)
-    return dict(zip(model.features, kpi_shares(model, windows).mean(0).tolist(), strict=True))
+    mean = np.mean([shares.kpis for shares in shares_of(model, windows)], axis=0)
+    return dict(zip(model.features, mean.tolist(), strict=True))
 
 
 def _draw(among: Flags, count: int) -> Indices:
