@@ -163,16 +163,17 @@ def _refuse_crowding(
 ) -> None:
     """So many rival values are no handovers: a column is wrong, and merging would hide it."""
     rival_values = pl.max_horizontal(pl.col(features).drop_nulls().n_unique())
-    lost = rivals.group_by("group").agg(lost=rival_values.clip(1) - 1)["lost"].sum()
+    reporter = ("group",) if one_device else ("group", "cell")
+    lost = rivals.group_by(reporter).agg(lost=rival_values.clip(1) - 1)["lost"].sum()
     if one_device and lost > max(kept / 10, 1):
         raise CellwardError(
             f"{lost:,} rows share their time with another row: name the subscriber's column with "
             f"--entity, or give --time {NONE} to take one device's rows in order."
         )
-    if lost > max(2 * kept, 10):
+    if lost > max(kept / 2, 10):
         raise CellwardError(
             f"{lost:,} rows share their subscriber and time with another row: "
-            "check --entity and --time, and export the times in full."
+            "check --entity and --time, and export one row for each, with times in full."
         )
 
 

@@ -45,13 +45,16 @@ def pivoted(source: Source) -> Source:
     if not (batches := list(source.batches([*tags, field, value]))):
         return source
     long = pl.concat(batches).drop_nulls(field)
-    long = long.with_columns(pl.col(field).cast(pl.String).str.strip_chars())
     check_width(long[field].n_unique(), source.origin)
-    point = pl.struct(*tags, field)
-    long = long.filter(pl.struct(*tags, field, value).is_first_distinct())
-    if (clashes := long.filter(~point.is_first_distinct())).height:
-        problem = "is a second value at one time: export one measurement, with its tags"
-        raise source.refusal(clashes[POSITION][0], clashes[field][0], clashes[value][0], problem)
+    if not tags:
+        raise CellwardError(f"{source.origin} has fields but no times: export the column _time.")
+    # Equal hashes are a cheap first test; the exact one takes several times the memory.
+    if long.select(*tags, field).hash_rows().n_unique() < long.height:
+        long = long.filter(pl.struct(*tags, field, value).is_first_distinct())
+        if (clashes := long.filter(~pl.struct(*tags, field).is_first_distinct())).height:
+            problem = "is a second value at one time: export one measurement, with its tags"
+            position, name, second = clashes.select(POSITION, field, value).row(0)
+            raise source.refusal(position, name, second, problem)
     long = long.with_columns(pl.col(POSITION).min().over(tags))
     wide = long.pivot(field, index=[*tags, POSITION], values=value)
     return lazy_source(source.origin, wide.lazy(), f"point from {source.unit}")

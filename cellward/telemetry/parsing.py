@@ -37,7 +37,8 @@ _YEAR_2200 = 7_258_118_400_000_000
 
 def as_text(column: pl.Series) -> pl.Series:
     """Without padding, and null where a value is empty or says so."""
-    text = column.cast(pl.String).str.strip_chars()
+    # Without its name, which Polars may take for a pattern.
+    text = column.alias("").cast(pl.String).str.strip_chars()
     return text.set(text.str.contains(_EMPTY).fill_null(False), None)
 
 
@@ -73,6 +74,9 @@ class Parser:
 
     def times(self, batch: pl.DataFrame, name: str) -> pl.Series:
         """Microseconds since 1970, or null. A time without a zone is UTC."""
+        if batch[name].dtype == pl.Float32:
+            problem = "is a 32-bit float, too coarse for a time: export it with 64 bits"
+            self._refuse(batch, name, batch[name] > 2**24, problem)
         if batch[name].dtype in (pl.Datetime, pl.Date):
             times = batch[name].dt.epoch("us")
         else:
@@ -132,7 +136,7 @@ class Parser:
 
     def _floats(self, batch: pl.DataFrame, name: str) -> tuple[pl.Series, pl.Series | None]:
         """The values that are numbers; and the column's text, unless all of them plainly are."""
-        column = batch[name]
+        column = batch[name].alias("")
         if column.dtype.is_numeric():
             return column.cast(pl.Float64), None
         numbers = column.cast(pl.String).cast(pl.Float64, strict=False)
@@ -204,7 +208,9 @@ def _iso_times(text: pl.Series) -> pl.Series:
         rest = text.gather(left)
         form = next((form for form in forms if parse(rest[:1], form)[0] is not None), None)
         if form is None:
-            break
+            # A stream goes on after a bad value, so the others must still be read.
+            found = (parse(rest, form) for form in forms)
+            return times.scatter(left, reduce(pl.Series.fill_null, found, times.gather(left)))
         forms.remove(form)
         times.scatter(left, parse(rest, form))
     return times

@@ -1,5 +1,6 @@
 """From what a user says and what a table shows to a mapping."""
 
+from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
@@ -9,7 +10,7 @@ import polars as pl
 from cellward.errors import CellwardError
 from cellward.telemetry import names, ncsrd
 from cellward.telemetry.mapping import NONE, ROLES, Columns, Mapping
-from cellward.telemetry.parsing import as_text
+from cellward.telemetry.parsing import Parser, as_text
 from cellward.telemetry.profiles import NCSRD, Profile, locate, recognise
 from cellward.telemetry.source import Source
 
@@ -43,7 +44,7 @@ def settle(source: Source, columns: Columns) -> Mapping:
     if "time" not in (*chosen, *declined):
         _refuse_overlooked_time(source, sample(), taken)
     if "entity" not in (*chosen, *declined):
-        _refuse_overlooked_entity(source, sample(), taken)
+        _refuse_overlooked_entity(source, sample(), taken, chosen.get("time"))
     _refuse_giveaways(named, chosen)
 
     features = named or tuple(
@@ -100,8 +101,9 @@ def _sample(source: Source) -> dict[str, pl.Series]:
     wanted = [name for name in dict.fromkeys(source.names) if name]
     for batch in source.batches(wanted):
         for name in wanted:
-            if name not in sample and not batch[name].dtype.is_nested():
-                text = as_text(batch[name].drop_nulls()).drop_nulls().head(_SAMPLE)
+            kind = batch[name].dtype
+            if name not in sample and not (kind.is_nested() or kind in (pl.Binary, pl.Duration)):
+                text = as_text(batch[name]).drop_nulls().head(_SAMPLE)
                 if len(text):
                     sample[name] = text
         if len(sample) == len(wanted):
@@ -129,16 +131,40 @@ def _refuse_overlooked_time(source: Source, sample: dict[str, pl.Series], taken:
 
 
 def _refuse_overlooked_entity(
-    source: Source, sample: dict[str, pl.Series], taken: set[str]
+    source: Source, sample: dict[str, pl.Series], taken: set[str], time: str | None
 ) -> None:
-    for name, text in sample.items():
-        distinct = text.n_unique()
-        if name in taken or distinct in (1, len(text)) or names.is_label(name):
+    """Suspect an identifier that varies, and words or RNTIs that alternate or reset the clock."""
+    suspects = [
+        name
+        for name, text in sample.items()
+        if name not in taken
+        and not names.is_label(name)
+        and (
+            names.may_name_subscribers(name)
+            or names.key(name).endswith("rnti")
+            or not _mostly(text, rf"{_STARTS_AS_NUMBER}|(?i)^(true|false)$")
+        )
+    ]
+    if not suspects:
+        return
+    # The whole table, since the second subscriber may begin anywhere.
+    table = pl.concat(source.batches([*suspects, *filter(None, [time])]))
+    restarts = pl.repeat(False, table.height, eager=True)
+    if time:
+        times = Parser(source, Counter()).times(table, time)
+        restarts = (times < times.shift()).fill_null(False)
+        if restarts.sum() * 2 > table.height:  # Newest first.
+            restarts = ~restarts
+    for name in suspects:
+        text = as_text(table[name])
+        changes = text != text.shift()
+        if text.drop_nulls().n_unique() in (1, text.count()):
             continue
-        changes = (text != text.shift()).sum()
-        words = not _mostly(text, _STARTS_AS_NUMBER) and not _mostly(text, "(?i)^(true|false)$")
-        interleaved = changes * 2 > len(text) and (words or names.key(name).endswith("rnti"))
-        if interleaved or names.may_name_subscribers(name):
+        if (
+            names.may_name_subscribers(name)
+            or changes.sum() * 2 > text.count()
+            or (changes & restarts).any()
+        ):
             raise CellwardError(
                 f"{source.origin}: {name!r} may tell subscribers apart. Give --entity {name!r}, "
                 f"or --entity {NONE} if all rows are of one device."

@@ -1,8 +1,9 @@
+import polars as pl
 import pytest
 
 from cellward.errors import CellwardError
 from cellward.telemetry.mapping import Columns
-from cellward.telemetry.reading import read_telemetry
+from cellward.telemetry.reading import read_frame, read_telemetry
 
 TABLE = (
     "Timestamp,SUPI,RNTI,beam_id,ue_ip,Fault_On,Fault_Power,attack_type,uptime,tech,cqi,valid\n"
@@ -28,6 +29,8 @@ def test_a_label_an_identifier_or_a_repeat_is_refused_as_a_feature(read, name):
     [
         ("sim_id,x\n1,1\n1,2\n2,3\n2,4\n", "entity"),
         ("who,x\nann,1\nbob,2\nann,3\nbob,4\n", "entity"),
+        ("time,who,x\n0,ann,1\n2,ann,2\n1,bob,3\n3,bob,4\n", "entity"),
+        pytest.param("sim_id,x\n" + "1,1\n" * 6000 + "2,1\n", "entity", id="late subscriber"),
         ("rnti,x\n70,1\n71,2\n70,3\n71,4\n", "entity"),
         ("seen,x\n" + "".join(f"2024-08-17 12:00:0{n},1\n" for n in range(4)), "time"),
         ("seen,x\n" + "".join(f"172389600{n},1\n" for n in range(4)), "time"),
@@ -68,6 +71,14 @@ def test_several_files_of_different_formats_are_one_table(tmp_path, read):
     telemetry = read_telemetry(sorted(tmp_path.iterdir()), Columns())
     assert (telemetry.subscribers, telemetry.values.tolist()) == (("007",), [[2], [3]])
     assert telemetry.notes == {"duplicate rows dropped": 1}
+
+
+def test_odd_names_and_types_do_not_stand_in_the_way(read):
+    assert read("time,^x$,*\n0,1,2\n").values.tolist() == [[1]]
+    frame = pl.DataFrame({"time": [1.7e9], "x": [1], "blob": [b"\xff"], "list": [[1]]})
+    assert read_frame(frame, Columns()).mapping.features == ("x",)
+    with pytest.raises(CellwardError, match="32-bit float"):
+        read_frame(frame.cast({"time": pl.Float32}), Columns())
 
 
 def test_slice_attack_has_its_46_attackers(shared_data):
