@@ -13,13 +13,13 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 import cellward
+from cellward.alerts.incidents import raising_rows
 from cellward.datasets.generator import ATTACKS, Scenario, write_network
 from cellward.studies.scoring import Scores
 from cellward.studies.threats import train_threats
 from cellward.threats.classifier import Classifier
 from cellward.threats.examples import KINDS, UNKNOWN
 from cellward.threats.naming import named
-from cellward.threats.summary import raising_rows
 
 FLOODS = ATTACKS[:5]
 _UNSEEN = Scenario(subscribers=1500, minutes=20, seed=22, attacks=ATTACKS, attacker_share=0.2)

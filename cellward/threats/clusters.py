@@ -14,7 +14,7 @@ from cellward.arrays import Doubles
 from cellward.errors import CellwardError
 from cellward.threats.card import MOST_LABELS, Card
 from cellward.threats.classifier import WIDEST_LAYER, Classifier, Layer
-from cellward.threats.examples import UNKNOWN, Examples
+from cellward.threats.examples import BENIGN, UNKNOWN, Examples
 
 FEWEST_EXAMPLES = 5
 SMALLEST_DEVIATION = 0.02
@@ -22,6 +22,8 @@ SMALLEST_DEVIATION = 0.02
 _RANGE = 42.0
 """The logarithm of the largest value in any telemetry, so no summary is ever out of range."""
 _MOST_CLUSTERS, _EXAMPLES_A_CLUSTER = 16, 15
+_MOST_BENIGN_CLUSTERS = 48
+"""Benign traffic has many shapes, and a cluster that spans several would take in new attacks."""
 _OUTSIDE = 1e-4
 """The share of a Gaussian cluster that lies beyond its border."""
 _BACKGROUND = -2.5
@@ -47,15 +49,25 @@ def fit_clusters(examples: Examples) -> list[Cluster]:
     from sklearn.mixture import GaussianMixture
 
     labels, counts = np.unique(examples.label, return_counts=True)
-    labels = labels[counts >= FEWEST_EXAMPLES]
-    room = min(MOST_LABELS - 1, WIDEST_LAYER // examples.logs.shape[1]) // max(len(labels), 1)
+    groups = {
+        label: examples.logs[examples.label == label]
+        for label in labels[counts >= FEWEST_EXAMPLES].tolist()
+    }
+    wanted = {
+        label: min(
+            _MOST_BENIGN_CLUSTERS if label == BENIGN else _MOST_CLUSTERS,
+            len(np.unique(logs, axis=0)) // _EXAMPLES_A_CLUSTER,
+        )
+        for label, logs in groups.items()
+    }
+    room = min(MOST_LABELS - 1, WIDEST_LAYER // examples.logs.shape[1]) - len(groups)
+    granted = min(1, room / max(sum(wanted.values()), 1))
     clusters = []
-    for label in labels.tolist():
-        logs = examples.logs[examples.label == label]
-        wanted = min(_MOST_CLUSTERS, room, len(np.unique(logs, axis=0)) // _EXAMPLES_A_CLUSTER)
+    for label, logs in groups.items():
+        count = max(int(granted * wanted[label]), 1)
         # A few examples understate how far the next may lie.
         floor = SMALLEST_DEVIATION**2 + 2 / len(logs) ** 2
-        fitted = GaussianMixture(max(wanted, 1), reg_covar=floor, random_state=0).fit(logs)
+        fitted = GaussianMixture(count, reg_covar=floor, random_state=0).fit(logs)
         parts = zip(fitted.weights_, fitted.means_, fitted.covariances_, strict=True)
         clusters += [Cluster(label, *part) for part in parts]
     return clusters

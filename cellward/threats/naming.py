@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from cellward.alerts.incidents import Incident, Threat
+from cellward.alerts.incidents import Incident, Threat, raising_rows
 from cellward.arrays import Doubles
 from cellward.errors import CellwardError
 from cellward.telemetry.table import Telemetry
@@ -13,7 +13,7 @@ from cellward.threats.card import Card
 from cellward.threats.classifier import Classifier
 from cellward.threats.examples import UNKNOWN
 from cellward.threats.predictions import Predictions
-from cellward.threats.summary import raising_rows, summarise
+from cellward.threats.summary import summarise
 
 if TYPE_CHECKING:
     from cellward.threats.settings import ThreatSettings

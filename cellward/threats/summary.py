@@ -1,12 +1,9 @@
 """An incident in a few numbers: each KPI's typical value in the window that raised it."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from cellward.alerts.incidents import Incident, micros
 from cellward.arrays import Doubles, Floats, Indices
-from cellward.telemetry.table import Telemetry
+from cellward.detector.explain.expectation import cut
 from cellward.threats.card import signed_exp, signed_log
 
 _WINDOWS_AT_ONCE = 4096
@@ -21,19 +18,6 @@ def summarise(values: Floats, ends: Indices, window: int) -> Doubles:
     middle = slice(window // 4, window - window // 4)
     for start in range(0, len(ends), _WINDOWS_AT_ONCE):
         part = slice(start, start + _WINDOWS_AT_ONCE)
-        rows = np.sort(values[ends[part, None] - np.arange(window)], axis=1)[:, middle]
+        rows = np.sort(cut(values, ends[part], window), axis=1)[:, middle]
         summaries[part] = signed_log(rows.astype(np.float64)).mean(axis=1)
     return signed_exp(summaries)
-
-
-def raising_rows(incidents: Sequence[Incident], telemetry: Telemetry, window: int) -> Indices:
-    """(incidents,) the row at which each was raised, or -1 if its window is not in `telemetry`."""
-    position = {name: index for index, name in enumerate(telemetry.subscribers)}
-    rows = np.full(len(incidents), -1)
-    for number, incident in enumerate(incidents):
-        if (owner := position.get(incident.entity)) is not None:
-            first, stop = np.searchsorted(telemetry.subscriber, [owner, owner + 1])
-            row = first + np.searchsorted(telemetry.time[first:stop], micros(incident.raised))
-            if first + window - 1 <= row < stop and telemetry.time[row] == micros(incident.raised):
-                rows[number] = row
-    return rows

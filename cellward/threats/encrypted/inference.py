@@ -2,10 +2,12 @@
 
 from typing import ClassVar
 
+import numpy as np
+
 from cellward.arrays import Doubles
 from cellward.errors import CellwardError
 from cellward.threats.card import Card, Labels, outputs_for
-from cellward.threats.classifier import Classifier
+from cellward.threats.classifier import Classifier, Layer
 from cellward.threats.encrypted.arithmetic import computing
 from cellward.threats.encrypted.keys import PublicKeys, SecretKey
 from cellward.threats.encrypted.messages import (
@@ -18,6 +20,9 @@ from cellward.threats.encrypted.messages import (
 )
 from cellward.threats.encrypted.scheme import Scheme, dump
 from cellward.threats.predictions import Predictions
+
+_HEADROOM = 256
+"""Outputs travel this much smaller, so that they may reach two thousand million."""
 
 
 class _Request(Header):
@@ -60,13 +65,13 @@ def answer(classifier: Classifier, keys: PublicKeys, request: bytes) -> bytes:
     _require_depth(scheme, card)
     width, blocks = len(card.features), scheme.blocks(header.rows)
     require_count(parts, blocks * width)
-    if blocks * card.outputs * 16 * scheme.degree > 0.99 * LARGEST_MESSAGE:
+    if blocks * (card.outputs + 1) * 16 * scheme.degree > 0.99 * LARGEST_MESSAGE:
         raise Oversized("The answer", LARGEST_MESSAGE)
-    results = []
+    layers, results = (*classifier.layers[:-1], _with_checksum(classifier.layers[-1])), []
     with computing(keys) as arithmetic:
         for start in range(0, len(parts), width):
             flow = [scheme.ciphertext(part, scheme.depth) for part in parts[start : start + width]]
-            for level, layer in zip(range(card.depth - 1, -1, -2), classifier.layers, strict=True):
+            for level, layer in zip(range(card.depth - 1, -1, -2), layers, strict=True):
                 sums = (arithmetic.mix(flow, *unit, level) for unit in zip(*layer, strict=True))
                 flow = [arithmetic.product(unit, unit) if level else unit for unit in sums]
             results += map(dump, flow)
@@ -76,8 +81,28 @@ def answer(classifier: Classifier, keys: PublicKeys, request: bytes) -> bytes:
 def decrypt(key: SecretKey, reply: bytes) -> Predictions:
     header, parts = _Answer.unpack(reply)
     key.require(header.key)
-    logits = key.decrypt(parts, header.rows, outputs_for(header.labels))
-    return Predictions.of(header.labels, logits)
+    outputs = outputs_for(header.labels)
+    slots = key.scheme.blocks(header.rows) * key.scheme.slots
+    results = _HEADROOM * key.decrypt(parts, slots, outputs + 1)
+    logits, checksum = results[:, :-1], results[:, -1]
+    misses = np.abs(logits @ _checksum(outputs) - checksum).reshape(-1, key.scheme.slots)
+    if np.median(misses, axis=1).max() > 1:
+        raise CellwardError(
+            "A row drove the classifier's polynomials out of their range, which spoils its whole "
+            "batch: send the unusual rows apart."
+        )
+    return Predictions.of(header.labels, logits[: header.rows])
+
+
+def _with_checksum(last: Layer) -> Layer:
+    """An output that overflows wraps round to a plausible number, but then misses the checksum."""
+    mixing = np.vstack([np.eye(len(last.biases)), _checksum(len(last.biases))]) / _HEADROOM
+    return Layer(mixing @ last.weights, mixing @ last.biases)
+
+
+def _checksum(outputs: int) -> Doubles:
+    """Irrational factors, so that no whole numbers of wraps cancel."""
+    return np.asarray(0.1 / (np.pi + np.arange(outputs)))
 
 
 def _require_depth(scheme: Scheme, card: Card) -> None:

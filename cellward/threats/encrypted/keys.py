@@ -20,7 +20,7 @@ from cellward.threats.encrypted.scheme import Scheme, dump, scheme_for, seal
 SECRET_FILE, PUBLIC_FILE = "secret.key", "public.keys"
 STRIDE = 4
 """Rotation keys exist for its powers. Those for all powers of two would be twice the size."""
-# A true result is real to some millionths. A wrong key or an overflow gives millions.
+# A true result is real to some millionths. A wrong key gives millions.
 _LARGEST_IMAGINARY = 0.01
 
 
@@ -135,8 +135,8 @@ class SecretKey(_Keys):
             slots = np.array(scheme.encoder.decode_complex(plain))
             if not np.median(np.abs(slots.imag)) < _LARGEST_IMAGINARY:
                 raise CellwardError(
-                    "The answer decrypts to noise: it is damaged or for another key, or a row "
-                    "drove the classifier's polynomials out of their range."
+                    "The answer decrypts to noise: it is damaged or for another key, or its "
+                    "polynomials went far out of their range."
                 )
             decoded.append(slots.real)
         blocks = np.reshape(decoded, (-1, columns, scheme.slots))
