@@ -4,6 +4,7 @@ Each value is read by itself. One that could mean two things is refused, never g
 """
 
 from collections import Counter
+from functools import reduce
 
 import polars as pl
 
