@@ -1,5 +1,6 @@
 """The Flower ServerApp of the aggregator: count, then average updates round by round."""
 
+import math
 from collections.abc import Callable
 
 from flwr.app import Context
@@ -7,14 +8,20 @@ from flwr.serverapp import Grid, ServerApp
 
 from cellward.aggregator.job import Job
 from cellward.aggregator.rounds import Rounds
+from cellward.arrays import Floats
 from cellward.detector.descent import Descent
+from cellward.detector.histograms import shared_threshold
 from cellward.detector.optimiser import Optimiser
+from cellward.detector.order import HistogramOrder
 
 
 def server_app(
-    job: Job, rounds_on: Callable[[Grid], Rounds], stepped: Callable[[Optimiser], None]
+    job: Job,
+    rounds_on: Callable[[Grid], Rounds],
+    stepped: Callable[[Optimiser], None],
+    calibrated: Callable[[float | None], None] = lambda _: None,
 ) -> ServerApp:
-    """Trains `job`, and calls `stepped` after each round.
+    """Trains `job`, and calls `stepped` after each round and `calibrated` with a shared threshold.
 
     Given the same means it must make the same orders: that is how a service resumes it.
     """
@@ -30,5 +37,13 @@ def server_app(
         while optimiser.steps < job.recipe.rounds:
             optimiser.step(rounds.mean(work, optimiser.weights))
             stepped(optimiser)
+        if job.shared_threshold:
+            plan = job.histogram_plan()
+
+            def ask(borders: tuple[float, ...]) -> Floats:
+                order = HistogramOrder(plan=plan, architecture=job.architecture, borders=borders)
+                return rounds.mean(order, optimiser.average)
+
+            calibrated(shared_threshold(ask, plan.deviation / math.sqrt(job.edges)))
 
     return app

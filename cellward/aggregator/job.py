@@ -5,13 +5,16 @@ import math
 from pydantic import Field
 
 from cellward.detector.architecture import Architecture
+from cellward.detector.histograms import PASSES
 from cellward.detector.order import CountOrder, TrainOrder
 from cellward.detector.recipe import Recipe
 from cellward.privacy.accounting import calibrated
 from cellward.privacy.plan import Budget, Plan, Unit
 from cellward.settings import Settings
 
+# Shares of the budget, in the squared μ of Gaussian DP, which adds up over releases.
 _COUNT_SHARE = 0.04
+_HISTOGRAM_SHARE = 0.3
 
 
 class Job(Settings):
@@ -24,17 +27,18 @@ class Job(Settings):
     overlap: int = Field(ge=1, description="the most edges at which one unit may contribute")
     noise_shares: int = Field(default=1, ge=1, description="edges that add the noise together")
     seed: int = Field(default=0, ge=0, description="of the initial weights, and of nothing else")
+    shared_threshold: bool = False
+    """End by finding a ROC threshold for the edges that have no labels."""
 
     @property
     def unit(self) -> Unit:
         return self.budget.unit
 
     def count_order(self) -> CountOrder:
-        plan = Plan(unit=self.unit, clip=1, noise_multiplier=0)
-        if self.private:
-            whole = calibrated(self.everywhere(plan), self.budget).noise_multiplier
-            plan = plan.changed(noise_multiplier=whole / math.sqrt(_COUNT_SHARE))
-        return CountOrder(plan=plan, window=self.architecture.window)
+        return CountOrder(plan=self._one_sum(_COUNT_SHARE), window=self.architecture.window)
+
+    def histogram_plan(self) -> Plan:
+        return self._one_sum(_HISTOGRAM_SHARE / PASSES)
 
     def train_order(self, count: CountOrder, counted: float) -> TrainOrder:
         """Every round's order, given the mean of the edges' answers to `count`."""
@@ -50,8 +54,9 @@ class Job(Settings):
         )
         steps = recipe.rounds * recipe.local_steps
         if self.private:
+            others = [count.plan, *[self.histogram_plan()] * PASSES * self.shared_threshold]
             whole = self.everywhere(plan.changed(steps=steps))
-            fitted = calibrated(whole, self.budget, beside=[self.everywhere(count.plan)])
+            fitted = calibrated(whole, self.budget, beside=list(map(self.everywhere, others)))
             plan = plan.changed(noise_multiplier=fitted.noise_multiplier)
         expected = units * plan.sample_rate
         return TrainOrder(
@@ -68,3 +73,10 @@ class Job(Settings):
     def everywhere(self, plan: Plan) -> Plan:
         """What `plan` costs a unit that hands over between as many edges as it may."""
         return plan.changed(steps=plan.steps * self.overlap)
+
+    def _one_sum(self, share: float) -> Plan:
+        plan = Plan(unit=self.unit, clip=1, noise_multiplier=0)
+        if not self.private:
+            return plan
+        whole = calibrated(self.everywhere(plan), self.budget).noise_multiplier
+        return plan.changed(noise_multiplier=whole / math.sqrt(share))

@@ -108,6 +108,14 @@ def train(
         Literal["corner", "youden", "cap"] | None,
         Option(help="The point to pick on the ROC curve.", rich_help_panel=_THRESHOLD),
     ] = None,
+    shared_threshold: Annotated[
+        bool,
+        Option(
+            "--shared-threshold",
+            help="Find it from the edges' own labels, through noisy histograms that ε pays for.",
+            rich_help_panel=_THRESHOLD,
+        ),
+    ] = False,
     device: Device = "cpu",
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing run.")] = False,
 ) -> None:
@@ -137,6 +145,7 @@ def train(
             calibrate=calibrate,
             false_alarm_rate=false_alarm_rate,
             threshold_rule=threshold_rule,
+            shared_threshold=shared_threshold,
             device=device,
             overwrite=overwrite,
             progress=progress,

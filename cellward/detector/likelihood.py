@@ -21,10 +21,10 @@ FLOOR = 0.1 / SPAN
 """The least spread of a feature given the earlier ones: about 10% of its real value."""
 
 # What each kind of evidence weighs in the score.
-TIMING, BUSY, PATTERN, PRESENT, MISFIT, LEVEL = 1.5, 2.5, 0.1, 0.1, 0.2, 0.06
+TIMING, BUSY, PATTERN, PRESENT, MISFIT, LEVEL = 1.5, 2.5, 0.1, 0.1, 0.2, 0.1
 RECENCY = 0.75
 """What a sample weighs in a feature's recent level, compared with the next one."""
-SHORTFALL = 0.25
+SHORTFALL = 0.1
 """What a level below the usual weighs, compared with one above."""
 
 

@@ -102,7 +102,24 @@ class ThreatOrder(Settings):
         return math.hypot(2**16, self.plan.deviation * (math.sqrt(self.size) + 5))
 
 
-Work = CountOrder | TrainOrder | ThreatOrder
+class HistogramOrder(Settings):
+    """Release the histograms of benign and attack scores under the weights that travel with it."""
+
+    task: Literal["histogram"] = "histogram"
+    plan: Plan
+    architecture: Architecture
+    borders: tuple[float, ...] = Field(min_length=1, max_length=64)
+
+    @property
+    def size(self) -> int:
+        return 2 * (len(self.borders) + 1)
+
+    @property
+    def bound(self) -> float:
+        return LARGEST_COUNT
+
+
+Work = CountOrder | TrainOrder | HistogramOrder | ThreatOrder
 
 
 class Order(Settings):

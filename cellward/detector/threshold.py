@@ -5,12 +5,16 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from cellward.arrays import Floats
+from cellward.arrays import Floats, Indices
 from cellward.errors import CellwardError
 from cellward.settings import Settings
 
 Rule = Literal["corner", "youden", "cap"]
+Origin = Rule | Literal["analyst", "shared"]
 DEFAULT_FALSE_ALARM_RATE = 0.01
+_LOWEST_DEFAULT_RATE = 0.002
+"""Any lower, and a few unlabelled attackers in the benign data would set the threshold."""
+_LASTING_RATE = 0.001
 
 
 class Aim(Settings):
@@ -26,21 +30,40 @@ class Threshold(Settings):
 
     format: Literal[1] = 1
     value: float
-    rule: Rule | Literal["analyst"]
+    rule: Origin
     false_alarm_rate: float
     """Among the benign windows on which it was fitted."""
     benign_windows: int
     attack_windows: int
+    quartiles: tuple[float, float] | None = None
+    """The lower and upper one of the benign scores, against which drift is judged."""
 
 
-def fit_threshold(benign: Floats, attack: Floats, aim: Aim) -> Threshold:
-    """The point that `aim` picks on the ROC curve of (n,) benign and (m,) attack scores."""
+def lasting(scores: Floats, ends: Indices, window: int) -> Floats:
+    """What each stretch of the (windows,) `scores` stays above for longer than one odd row can."""
+    lowest = scores[window:].copy()
+    for back in range(window):
+        np.minimum(lowest, scores[back : back + len(lowest)], out=lowest)
+    unbroken: Floats = lowest[ends[window:] - ends[: len(lowest)] == window]
+    return unbroken
+
+
+def fit_threshold(
+    benign: Floats, attack: Floats, aim: Aim, held: Floats | None = None
+) -> Threshold:
+    """The point that `aim` picks on the ROC curve of (n,) benign and (m,) attack scores.
+
+    `held` is what `lasting` makes of the benign scores. False alarms that last become incidents,
+    so where they do, the default rate is lowered.
+    """
     if not len(benign):
         raise CellwardError("No benign window is left for the threshold: give more data.")
     rule = aim.rule or ("corner" if len(attack) and aim.false_alarm_rate is None else "cap")
     if rule == "cap":
-        rate = aim.false_alarm_rate or DEFAULT_FALSE_ALARM_RATE
-        value = float(np.sort(benign)[-1 - int(rate * len(benign))])
+        value = _capped(benign, aim.false_alarm_rate or DEFAULT_FALSE_ALARM_RATE)
+        if aim.false_alarm_rate is None and held is not None and len(held):
+            highest = _capped(benign, _LOWEST_DEFAULT_RATE)
+            value = max(value, min(_capped(held, _LASTING_RATE), highest))
     elif aim.false_alarm_rate is not None:
         raise CellwardError(
             f"The rule {rule} sets its own false-alarm rate: give one or the other."
@@ -49,13 +72,25 @@ def fit_threshold(benign: Floats, attack: Floats, aim: Aim) -> Threshold:
         raise CellwardError(f"The rule {rule} needs labelled attacks: give them with --calibrate.")
     else:
         value = _best_on_curve(benign, attack, rule)
+    return threshold_at(value, rule, benign, attack)
+
+
+def threshold_at(value: float, rule: Origin, benign: Floats, attack: Floats) -> Threshold:
+    """`value`, with what it means for these (n,) benign and (m,) attack scores."""
     return Threshold(
         value=value,
         rule=rule,
         false_alarm_rate=float(np.mean(benign > np.float64(value))),
         benign_windows=len(benign),
         attack_windows=len(attack),
+        quartiles=(_capped(benign, 0.75), _capped(benign, 0.25)),
     )
+
+
+def _capped(scores: Floats, rate: float) -> float:
+    """The lowest value that at most `rate` of the scores exceed."""
+    rank = len(scores) - 1 - int(rate * len(scores))
+    return float(np.partition(scores, rank)[rank])
 
 
 def _best_on_curve(benign: Floats, attack: Floats, rule: Rule) -> float:

@@ -98,11 +98,13 @@ class Guard:
         if not payable:
             raise BudgetSpent(f"No period of the data has room left in {self._ledger.budget}.")
         if self._site is None or self._site[0] != (window, *payable):
-            usable = benign(data.telemetry) & ~held_out(data.telemetry, window)
-            usable &= np.isin(data.periods, payable)[data.period]
+            paid = np.isin(data.periods, payable)[data.period]
             # A window that joined two periods would cost both.
-            usable[1:] &= (np.diff(data.period) == 0) | (np.diff(data.telemetry.subscriber) != 0)
-            self._site = (window, *payable), Site(data.telemetry, usable, self._ledger, payable)
+            paid[1:] &= (np.diff(data.period) == 0) | (np.diff(data.telemetry.subscriber) != 0)
+            calm = benign(data.telemetry)
+            usable = paid & calm & ~held_out(data.telemetry, window)
+            site = Site(data.telemetry, usable, self._ledger, payable, attacks=paid & ~calm)
+            self._site = (window, *payable), site
         return self._site[1]
 
 

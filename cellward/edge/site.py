@@ -9,7 +9,8 @@ from cellward.arrays import Flags, Floats
 from cellward.detector.architecture import Architecture
 from cellward.detector.descent import Descent
 from cellward.detector.engine.interface import Engine, open_engine
-from cellward.detector.order import CountOrder, Order, ThreatOrder, TrainOrder
+from cellward.detector.histograms import histograms
+from cellward.detector.order import CountOrder, HistogramOrder, Order, ThreatOrder, TrainOrder
 from cellward.detector.scaling import scale
 from cellward.detector.training import Units, local_update
 from cellward.errors import CellwardError
@@ -20,6 +21,8 @@ from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
 from cellward.threats.examples import Examples
 from cellward.threats.moments import moments_of
+
+_WINDOWS_COUNTED = 32
 
 
 def training_units(telemetry: Telemetry, usable: Flags, window: int, unit: Unit) -> Units:
@@ -41,6 +44,8 @@ class Site:
     device: str = "cpu"
     examples: Examples | None = None
     """Of threats. Without them, the edge takes no part in training a threat classifier."""
+    attacks: Flags | None = None
+    """(rows,) those labelled as attacks that may be counted for a shared threshold."""
 
     def __post_init__(self) -> None:
         self._units: tuple[tuple[int, Unit], Units] | None = None
@@ -59,6 +64,8 @@ class Site:
             vector = self._moments(work)
         elif isinstance(work, CountOrder):
             vector = self._count(work)
+        elif isinstance(work, HistogramOrder):
+            vector = self._histograms(work, weights)
         else:
             vector = self._train(work, weights)
         # The margin keeps float32 rounding inside the bound.
@@ -69,16 +76,31 @@ class Site:
         sampled = work.plan.sample(len(self._units_of(work.window, work.plan.unit)))
         return work.plan.noised(np.array([len(sampled) * work.plan.clip]))
 
+    def _histograms(self, work: HistogramOrder, weights: bytes) -> Floats:
+        shape, plan = work.architecture, work.plan
+        units = self._units_of(shape.window, plan.unit)
+        quiet, _ = units.draw(np.arange(len(units)), _WINDOWS_COUNTED)
+        attacks = np.zeros_like(self.usable) if self.attacks is None else self.attacks
+        disjoint = plan.unit == "window"
+        loud = window_ends(self.telemetry, shape.window, usable=attacks, disjoint=disjoint)
+        ends = np.concatenate([quiet, loud])
+        scores = self._engine_for(shape).score(
+            weights_from_bytes(weights, shape.size), units.rows, ends
+        )
+        owner = np.arange(len(ends)) if disjoint else self.telemetry.subscriber[ends]
+        chosen = plan.sample(owner.max(initial=0) + 1)
+        return plan.noised(
+            plan.clip * histograms(scores, attacks[ends], owner, chosen, work.borders)
+        )
+
     def _moments(self, work: ThreatOrder) -> Floats:
         assert self.examples is not None
         return work.plan.noised(moments_of(self.examples, work))
 
     def _train(self, work: TrainOrder, weights: bytes) -> Floats:
         architecture = work.architecture
-        if self._engine is None or self._engine[0] != architecture:
-            self._engine = architecture, open_engine(architecture, self.device)
         return local_update(
-            self._engine[1],
+            self._engine_for(architecture),
             weights_from_bytes(weights, architecture.size),
             self._units_of(architecture.window, work.plan.unit),
             work.own_plan,
@@ -86,6 +108,11 @@ class Site:
             Descent(architecture, work.noise),
             work.expected,
         )
+
+    def _engine_for(self, architecture: Architecture) -> Engine:
+        if self._engine is None or self._engine[0] != architecture:
+            self._engine = architecture, open_engine(architecture, self.device)
+        return self._engine[1]
 
     def _units_of(self, window: int, unit: Unit) -> Units:
         if self._units is None or self._units[0] != (window, unit):

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cellward.alerts.drift import discount_drift
 from cellward.alerts.incidents import find_incidents
 from cellward.arrays import Flags, Indices
 from cellward.detector import presets
-from cellward.detector.threshold import Aim
+from cellward.detector.threshold import Aim, Threshold
 from cellward.errors import CellwardError
 from cellward.privacy.plan import Budget, Unit
 from cellward.studies import dealing, metrics
@@ -66,7 +67,7 @@ def compare(
     for run in range(runs):
         for contender, scorer in _contenders(study, default, deal, budgets, run):
             progress.stage("Comparing", run, runs)
-            results[contender].append(judge.measure(scorer, study.threshold(scorer, aim).value))
+            results[contender].append(judge.measure(scorer, study.threshold(scorer, aim)))
     standings = tuple(Standing.over(contender, found) for contender, found in results.items())
     return Comparison(unit=privacy_unit, runs=runs, standings=standings)
 
@@ -118,10 +119,11 @@ class Judge:
             raise CellwardError(f"The test data has no window of {study.window} rows to judge.")
         return cls(telemetry, labels, ends, study.window)
 
-    def measure(self, scorer: Scorer, threshold: float) -> dict[str, float | None]:
+    def measure(self, scorer: Scorer, threshold: Threshold) -> dict[str, float | None]:
         attack, scores = self.labels[self.ends], scorer(self.telemetry.values, self.ends)
-        windows = metrics.window_metrics(attack, scores, scores > np.float64(threshold))
-        incidents = find_incidents(self.telemetry, self.ends, scores, threshold, self.window)
+        windows = metrics.window_metrics(attack, scores, scores > np.float64(threshold.value))
+        counted, _ = discount_drift(self.telemetry, self.ends, scores, threshold, self.window)
+        incidents = find_incidents(self.telemetry, self.ends, counted, threshold.value, self.window)
         named = metrics.incident_metrics(self.telemetry, self.labels, self.ends, incidents)
         return {
             "AUC": windows.roc_auc,

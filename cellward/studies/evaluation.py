@@ -32,6 +32,7 @@ class Evaluation:
             **asdict(self.windows),
             **asdict(self.incidents),
             "untrained_roc_auc": self.untrained_roc_auc,
+            "drifts": [drift.model_dump(mode="json") for drift in self.scores.drifts],
             "threshold": run.threshold.value,
             "privacy": run.record.privacy,
             "report": str(self.report),
@@ -52,6 +53,7 @@ class Evaluation:
             "Attackers found": f"{incidents.attackers_found:,} of {incidents.attackers:,}",
             "Innocents accused": f"{incidents.innocents_accused:,} of {incidents.innocents:,}",
             "Median time to detection": _shown(incidents.time_to_detection, "{:,.0f} s"),
+            "Drift": self.scores.summary()["Drift"],
             "Privacy spent": self.scores.run.record.privacy,
         }
 

@@ -15,6 +15,7 @@ from cellward.arrays import Flags
 from cellward.detector.model import Model
 from cellward.detector.optimiser import Optimiser
 from cellward.edge.app import client_app
+from cellward.edge.holdout import benign
 from cellward.edge.site import Site
 from cellward.federation.grid import LocalGrid
 from cellward.mpc.embedded import FEDERATION, embedded_federation
@@ -37,7 +38,8 @@ def open_sites(
         mine = deal.edge == edge
         ledger = Ledger(ledger_path(folder, edge), job.budget) if job.private else None
         own = replace(telemetry, attack=None, cell=None, kind=None).take(mine)
-        sites.append(Site(own, (usable & joined)[mine], ledger, device=device))
+        attacks = (~benign(telemetry) & joined)[mine]
+        sites.append(Site(own, (usable & joined)[mine], ledger, device=device, attacks=attacks))
     return sites
 
 
@@ -51,7 +53,12 @@ def embedded_grid(
     return LocalGrid(apps), rounds
 
 
-def federate(job: Job, sites: Sequence[Site], progress: Progress = SILENT) -> Model:
+def federate(
+    job: Job,
+    sites: Sequence[Site],
+    progress: Progress = SILENT,
+    calibrated: Callable[[float | None], None] = lambda _: None,
+) -> Model:
     """Train `job` over `sites`, through three trustees."""
     latest: list[Optimiser] = []
 
@@ -61,7 +68,7 @@ def federate(job: Job, sites: Sequence[Site], progress: Progress = SILENT) -> Mo
 
     progress.stage("Training", 0, job.recipe.rounds)
     grid, rounds = embedded_grid(sites, job.features)
-    grid.serve(server_app(job, rounds, stepped))
+    grid.serve(server_app(job, rounds, stepped, calibrated))
     return Model(job.features, job.architecture, latest[0].average)
 
 

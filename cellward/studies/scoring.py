@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from cellward.alerts.drift import Drift, discount_drift
 from cellward.alerts.explaining import explained
 from cellward.alerts.incidents import Incident, find_incidents
 from cellward.arrays import Flags, Floats, Indices
@@ -38,10 +39,19 @@ class Scores:
         return self.values > np.float64(self.run.threshold.value)
 
     @cached_property
+    def _watched(self) -> tuple[Floats, list[Drift]]:
+        window = self.run.model.architecture.window
+        return discount_drift(self.telemetry, self.ends, self.values, self.run.threshold, window)
+
+    @property
+    def drifts(self) -> list[Drift]:
+        return self._watched[1]
+
+    @cached_property
     def incidents(self) -> list[Incident]:
         window = self.run.model.architecture.window
         threshold = self.run.threshold.value
-        found = find_incidents(self.telemetry, self.ends, self.values, threshold, window)
+        found = find_incidents(self.telemetry, self.ends, self._watched[0], threshold, window)
         found = explained(found, self.telemetry, self.run.model)
         if (folder := self.run.folder / THREATS).is_dir():
             found = named(found, self.telemetry, window, Classifier.load(folder))
@@ -53,6 +63,7 @@ class Scores:
             "Windows scored": f"{len(self.ends):,}",
             "Alerts": f"{self.alerts.sum():,}",
             "Incidents": f"{len(self.incidents):,}, of {len(accused):,} subscriber(s)",
+            "Drift": "\n".join(map(str, self.drifts)) or "none",
         }
 
     def frame(self) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from cellward.aggregator.job import Job
 from cellward.arrays import Flags, Floats, Indices
 from cellward.detector.model import Model
 from cellward.detector.presets import Preset
-from cellward.detector.threshold import Aim, Threshold, fit_threshold
+from cellward.detector.threshold import Aim, Threshold, fit_threshold, lasting, threshold_at
 from cellward.edge.holdout import benign, held_out
 from cellward.errors import CellwardError
 from cellward.privacy.plan import Budget, Plan
@@ -104,6 +104,9 @@ class Study:
         """Raise whatever would stop `threshold`, before any privacy is spent."""
         fit_threshold(np.zeros(len(self.quiet[:1]), "f4"), np.ones(len(self.loud[:1]), "f4"), aim)
 
-    def threshold(self, scorer: Scorer, aim: Aim) -> Threshold:
+    def threshold(self, scorer: Scorer, aim: Aim, shared: float | None = None) -> Threshold:
         scores = scorer(self.reference.values, np.concatenate([self.quiet, self.loud]))
-        return fit_threshold(scores[: len(self.quiet)], scores[len(self.quiet) :], aim)
+        quiet, loud = np.split(scores, [len(self.quiet)])
+        if shared is not None:
+            return threshold_at(shared, "shared", quiet, loud)
+        return fit_threshold(quiet, loud, aim, lasting(quiet, self.quiet, self.window))

@@ -21,6 +21,7 @@ from cellward.studies.progress import SILENT, Progress
 from cellward.studies.run import Record, Run, fingerprints, is_run
 from cellward.studies.study import Study
 from cellward.telemetry.mapping import Columns
+from cellward.telemetry.windows import window_ends
 
 
 def train(
@@ -46,6 +47,7 @@ def train(
     calibrate: Data | None = None,
     false_alarm_rate: float | None = None,
     threshold_rule: Rule | None = None,
+    shared_threshold: bool = False,
     device: str = "cpu",
     services: SumEngine | None = None,
     overwrite: bool = False,
@@ -90,12 +92,16 @@ def train(
         else:
             deal = dealing.by_cell(telemetry, budget.unit, partition=partition)
         job = study.job(chosen.changed(recipe=recipe), budget, deal, private=private)
+        job = job.changed(shared_threshold=shared_threshold)
+        shared: list[float | None] = []
         if services is None:
             sites = open_sites(telemetry, study.usable, deal, job, draft, device)
-            model = federate(job, sites, progress)
+            model = federate(job, sites, progress, shared.append)
             del sites
         else:
             model = federate_processes(job, telemetry, deal, services, draft, progress)
+        if shared == [None]:
+            progress.note("the noise hides the labelled attacks, so the threshold is a local one")
         record = Record(
             mapping=telemetry.mapping,
             recipe=recipe,
@@ -106,7 +112,12 @@ def train(
         )
 
         progress.stage("Fitting the threshold")
-        threshold = study.threshold(partial(model.score, device=device), aim)
-        fitted = fingerprints(study.reference, np.concatenate([study.quiet, study.loud]))
+        threshold = study.threshold(partial(model.score, device=device), aim, *shared)
+        ends = np.concatenate([study.quiet, study.loud])
+        fitted = fingerprints(study.reference, ends)
+        if threshold.rule == "shared":
+            fitted = np.append(
+                fitted, fingerprints(telemetry, window_ends(telemetry, study.window))
+            )
         Run(draft, record, model, threshold).save(fitted)
     return Run(folder, record, model, threshold)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cellward.detector.threshold import Aim, fit_threshold
+from cellward.detector.threshold import Aim, fit_threshold, lasting
 from cellward.errors import CellwardError
 
 BENIGN = np.arange(1000, dtype=np.float32)
@@ -28,3 +28,17 @@ def test_corner_and_youden_pick_their_own_points():
 def test_a_rule_that_needs_attacks_says_so():
     with pytest.raises(CellwardError, match="--calibrate"):
         fit_threshold(BENIGN, NONE, Aim(rule="youden"))
+
+
+def test_false_alarms_that_last_lower_the_default_rate_but_not_a_chosen_one():
+    ends = np.arange(1000)
+    scattered = np.random.default_rng(0).permutation(BENIGN)
+    assert fit_threshold(scattered, NONE, Aim(), lasting(scattered, ends, 3)).value == 989
+    held = lasting(BENIGN, ends, 3)
+    assert fit_threshold(BENIGN, NONE, Aim(), held).value == 996
+    assert fit_threshold(BENIGN, NONE, Aim(false_alarm_rate=0.01), held).value == 989
+
+
+def test_a_lasting_stretch_spans_no_break():
+    assert lasting(BENIGN[:6], np.array([0, 1, 2, 7, 8, 9]), 2).tolist() == [0, 3]
+    assert lasting(BENIGN[:2], np.array([0, 1]), 5).tolist() == []

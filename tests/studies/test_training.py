@@ -125,3 +125,17 @@ def test_one_device_without_times_trains_and_scores(train, make_table, tmp_path)
 def test_the_privateer_preset_trains(train, make_table):
     run = train(make_table(24, 60), preset="privateer", rounds=1)
     assert Run.open(run.folder).model.architecture.encoder == (50, 100)
+
+
+def test_a_shared_threshold_separates_the_classes_and_is_paid_for(train, make_table, attacked_csv):
+    run = train(make_table(900, 140, attackers=300), shared_threshold=True, rounds=10)
+    found = cellward.evaluate(run, attacked_csv).windows
+    assert run.threshold.rule == "shared"
+    assert found.recall > 0.8
+    assert found.false_positive_rate < 0.02
+    assert [sum(plan.steps for plan in one.plans()) for one in ledgers(run)] == [1 + 10 + 2] * 3
+    assert 0.99 < run.record.epsilon <= 1
+
+
+def test_too_few_attackers_for_a_shared_threshold_give_a_local_one(train, make_table):
+    assert train(make_table(attackers=2), shared_threshold=True).threshold.rule == "cap"
