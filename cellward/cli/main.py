@@ -5,7 +5,17 @@ import sys
 
 import typer
 
-from cellward.cli import datasets, encrypted, experiments, federation, provision, replay, studies, threats
+from cellward.cli import (
+    anonymize,
+    datasets,
+    encrypted,
+    experiments,
+    federation,
+    provision,
+    replay,
+    studies,
+    threats,
+)
 from cellward.errors import CellwardError
 
 app = typer.Typer(
@@ -27,6 +37,7 @@ app.add_typer(threats.threats, name="threats", rich_help_panel="Threats")
 app.add_typer(encrypted.encrypted, name="encrypted", rich_help_panel="Threats")
 app.command(rich_help_panel="Data")(datasets.generate)
 app.command(rich_help_panel="Data")(replay.replay)
+app.command(rich_help_panel="Data")(anonymize.anonymize)
 app.add_typer(datasets.datasets, name="datasets", rich_help_panel="Data")
 
 

@@ -1,0 +1,257 @@
+"""`anonymize`: a copy of a table without identifiers, small crowds or exact places."""
+
+import secrets
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from cellward.errors import CellwardError
+from cellward.files import whole_file
+from cellward.privacy import locations, masking
+from cellward.privacy.anonymisation import Anonymisation
+from cellward.privacy.pseudonyms import Pseudonyms
+from cellward.privacy.secret import own_secret
+from cellward.studies.data import Place, refuse_to_overwrite
+from cellward.studies.progress import SILENT, Progress
+from cellward.telemetry import names, ncsrd, personal
+from cellward.telemetry.formats import read_errors
+from cellward.telemetry.influx import pivoted
+from cellward.telemetry.parsing import Parser
+from cellward.telemetry.profiles import NCSRD, recognise
+from cellward.telemetry.reading import file_source
+from cellward.telemetry.settling import require, well_known
+from cellward.telemetry.source import POSITION, Source
+
+_ENDINGS = (".csv", ".csv.gz", ".parquet", ".jsonl")
+
+
+def anonymize(
+    data: Place, out: Place, settings: Anonymisation | None = None, *, progress: Progress = SILENT
+) -> dict[str, str]:
+    """Write the copy to `out`, whole or not at all, and say what was done to it."""
+    settings, out = settings or Anonymisation(), Path(out)
+    refuse_to_overwrite(data, out, settings.key)
+    if not out.name.endswith(_ENDINGS):
+        raise CellwardError(f"The name of --out must end in one of {', '.join(_ENDINGS)}.")
+    progress.stage("Reading")
+    with read_errors(data):
+        source = pivoted(file_source(Path(data)))
+        copy = _Copy(source, settings)
+    progress.stage("Anonymising")
+    table = copy.anonymised()
+    progress.stage("Writing")
+    with whole_file(out) as draft:
+        if out.suffix == ".parquet":
+            table.write_parquet(draft)
+        elif out.suffix == ".jsonl":
+            table.write_ndjson(draft)
+        else:
+            zipped = out.suffix == ".gz"
+            table.write_csv(
+                draft, separator=source.separator, compression="gzip" if zipped else "uncompressed"
+            )
+    return {"Written": f"{table.height:,} rows to {out}"} | copy.facts
+
+
+class _Copy:
+    """The whole table in memory, since crowds, traces and stray identifiers span all of it."""
+
+    def __init__(self, source: Source, settings: Anonymisation) -> None:
+        self._source, self._settings = source, settings
+        self.facts: dict[str, str] = {}
+        dropped = self._named(*settings.drop)
+        present = [name for name in source.names if name]
+        if len(set(present)) < len(present):
+            raise CellwardError(f"{source.origin} has two columns of one name: rename one.")
+        batches = list(source.batches(present))
+        if not any(map(len, batches)):
+            raise CellwardError(f"{source.origin} has no rows: export it again.")
+        self._raw = pl.concat(batches, rechunk=True)
+        self._parser = Parser(source, Counter())
+        self._columns = {name: self._raw[name] for name in present if name not in dropped}
+        for name, column in self._columns.items():
+            if column.dtype.is_nested() or column.dtype == pl.Binary:
+                raise CellwardError(f"{name!r} cannot be searched for identifiers: --drop it.")
+        self._time, self._entity = self._role("time"), self._role("entity")
+        self._times = pl.zeros(self._raw.height, pl.Int64, eager=True)
+        if self._time:
+            self._times = self._parser.times(self._raw, self._time)
+        elif settings.rotation:
+            raise CellwardError("Pseudonyms rotate by the rows' times: name their column, --time.")
+        self._owner = np.zeros(self._raw.height, np.int64)
+        if self._entity:
+            who = self._parser.identifiers(self._raw, self._entity)
+            self._owner = masking.classes(who.to_frame())
+
+    def anonymised(self) -> pl.DataFrame:
+        settings = self._settings
+        kept = self._named(*settings.keep)
+        if self._entity in kept:
+            raise CellwardError(f"{self._entity!r} names the subscribers, and cannot be kept.")
+        pairs = personal.place_pairs(name for name in self._columns if name not in kept)
+        identifiers, values = self._identifiers(kept)
+        self._settle_labels()
+        self._redact([n for n in self._columns if n not in (*identifiers, self._time)], values)
+        self._blur(pairs)
+        general = self._generalise(identifiers)
+        self._rename([n for n in identifiers if n in self._columns and n not in general])
+        self._parser.finish()
+        quasi = list(dict.fromkeys([*general, *self._named(*settings.quasi, written=True)]))
+        return self._crowded(pl.DataFrame(self._columns), quasi)
+
+    def _named(self, *given: str, written: bool = False) -> list[str]:
+        found = [name for one in given for name in require(self._source, one)]
+        if written and (gone := set(found) - self._columns.keys()):
+            raise CellwardError(f"{gone.pop()!r} is dropped, and can take no other rule.")
+        return found
+
+    def _role(self, role: str) -> str | None:
+        if given := getattr(self._settings, role):
+            return self._named(given)[0]
+        return well_known(role, self._source.names, recognise(self._source.names), timed=True)
+
+    def _identifiers(self, kept: list[str]) -> tuple[list[str], pl.Series]:
+        """The columns that hold identifiers, and all their values. Dropped columns count."""
+        given = [self._entity, *self._named(*self._settings.identifiers)]
+        flat = [c for c in self._raw.drop(POSITION) if not c.dtype.is_nested()]
+        free = [c for c in flat if c.dtype != pl.Binary and c.name not in (*kept, self._time)]
+        known = [
+            personal.spelled(c) for c in free if c.name in given or personal.is_personal(c.name)
+        ]
+        named, values = {column.name for column in known}, _all_of(known)
+        known += [
+            personal.spelled(column)
+            for column in free
+            if column.name not in named
+            and not personal.is_place(column.name)
+            and personal.holds_identifiers(column, known, values)
+        ]
+        if not known and not self._entity:
+            raise CellwardError(f"{self._source.origin} has no known identifier: give --entity.")
+        values = _all_of(known)
+        header = pl.Series(list(self._columns))
+        hidden = personal.redacted(header, values.filter(values.str.len_chars() > 6))
+        if (hidden != header).any():
+            raise CellwardError("A column's name holds an identifier: rename it, or --drop it.")
+        return [column.name for column in known], values
+
+    def _settle_labels(self) -> None:
+        """Who took part in one of NCSRD's attacks can be told only from the raw IMEISV."""
+        wanted = ncsrd.NUMBER, "imeisv", "malicious"
+        number, imeisv, flag = (names.find(name, list(self._columns)) for name in wanted)
+        if recognise(self._source.names) is not NCSRD or not (number and imeisv):
+            return
+        marked = self._parser.labels(self._raw, number)
+        malicious = self._parser.labels(self._raw, flag) if flag else 1
+        devices = personal.spelled(self._raw[imeisv])
+        own = ncsrd.kind_by_number(pl.lit(devices), pl.lit(marked), pl.lit(malicious))
+        if (changed := pl.select(own).to_series() != marked).any():
+            self._columns[number] = marked.set(changed.fill_null(False), 0)
+            self.facts["Labels"] = f"{number} is now 0 in {changed.sum():,} rows of bystanders"
+
+    def _redact(self, columns: list[str], values: pl.Series) -> None:
+        counts = []
+        for name in columns:
+            column = self._columns[name]
+            if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+                self._columns[name] = personal.redacted(column, values)
+                if count := (self._columns[name] != column.cast(pl.String)).sum():
+                    counts.append(f"{name} ({count:,} rows)")
+        self.facts["Identifiers cut from text"] = ", ".join(counts) or "none found"
+
+    def _blur(self, pairs: list[tuple[str, str]]) -> None:
+        budget = self._settings.locations
+        if budget.reports < len(pairs):
+            raise CellwardError(f"{len(pairs)} places a row need a larger --trace-epsilon.")
+        order = np.lexsort((self._times.to_numpy(), self._owner))
+        for pair in pairs:
+            true = np.column_stack([self._parser.numbers(self._raw, name) for name in pair])
+            if (np.abs(true) > (90, 360)).any():
+                raise CellwardError(f"{' and '.join(pair)} are not degrees: --drop or --keep them.")
+            rows = order[np.isfinite(true[order]).all(1)]
+            released, owner = np.full_like(true, np.nan), self._owner[rows]
+            if len(rows):
+                reports = budget.reports // len(pairs)
+                released[rows] = locations.blurred_traces(
+                    true[rows], owner, budget.epsilon, reports
+                )
+                loss = locations.distances(true[rows], released[rows])
+                before, after = (
+                    locations.reidentified(true[rows], seen[rows], owner)
+                    for seen in (true, released)
+                )
+                self.facts[", ".join(pair)] = (
+                    f"moved {loss.mean():.2f} km on average, 95% within "
+                    f"{np.quantile(loss, 0.95):.2f} km; an attacker re-identifies {after:.1%} of "
+                    f"the traces, and {before:.1%} of the raw ones"
+                )
+            for name, degrees in zip(pair, released.T, strict=True):
+                self._columns[name] = pl.Series(degrees, nan_to_null=True)
+        if pairs:
+            self.facts["Location privacy"] = (
+                f"ε = {budget.epsilon:g} per km for a report, and at most "
+                f"{budget.reports * budget.epsilon:g} per km for a subscriber's trace"
+            )
+
+    def _generalise(self, identifiers: list[str]) -> list[str]:
+        done = []
+        for given, width in self._settings.bins.items():
+            for name in self._named(given, written=True):
+                if name in identifiers:
+                    raise CellwardError(f"{name!r} holds identifiers: give it a --prefix, no bins.")
+                if name == self._time:
+                    micros = masking.binned(self._times, width * 1e6).cast(pl.Int64)
+                    self._columns[name] = micros.cast(pl.Datetime("us", "UTC"))
+                else:
+                    now = self._raw.with_columns(self._columns[name].alias(name))
+                    self._columns[name] = masking.binned(self._parser.numbers(now, name), width)
+                done.append(name)
+        for given, length in self._settings.prefixes.items():
+            for name in self._named(given, written=True):
+                text = personal.spelled(self._columns[name])
+                if name in identifiers and (text.str.len_chars() <= length).any():
+                    raise CellwardError(f"A prefix of {length} leaves {name!r} whole: lower it.")
+                self._columns[name] = masking.shortened(text, length)
+                done.append(name)
+        return done
+
+    def _rename(self, columns: list[str]) -> None:
+        settings = self._settings
+        key = own_secret(settings.key) if settings.key else secrets.token_hex(32)
+        renamer = masking.Renamer(Pseudonyms(key, settings.rotation))
+        for name in columns:
+            self._columns[name] = renamer.renamed(personal.spelled(self._raw[name]), self._times)
+        self.facts["Pseudonyms"] = ", ".join(columns) or "none"
+        self.facts["Key"] = str(settings.key or "made for this file and forgotten")
+        if hours := settings.rotation_hours:
+            self.facts["Rotation"] = (
+                f"every {hours} h: the ε of a model trained on this copy holds for that long a "
+                "part of a subscriber's rows"
+            )
+
+    def _crowded(self, table: pl.DataFrame, quasi: list[str]) -> pl.DataFrame:
+        """The table, if k subscribers share each combination of the quasi-identifiers."""
+        if not quasi:
+            self.facts["k-anonymity"] = "not checked: no quasi-identifier was named"
+            return table
+        k, kind = self._settings.k, masking.classes(table[quasi])
+        sizes = masking.crowd_sizes(kind, self._owner)
+        safe = sizes >= k
+        if not (safe.all() or (safe.any() and self._settings.suppress)):
+            raise CellwardError(
+                f"In {np.count_nonzero(~safe):,} of {len(safe):,} rows, fewer than {k} subscribers "
+                f"share the values of {', '.join(quasi)}: generalise more"
+                + (", or --suppress these rows." if safe.any() else ".")
+            )
+        self.facts["k-anonymity"] = (
+            f"k = {sizes[safe].min():,} over {', '.join(quasi)}, with {np.count_nonzero(~safe):,} "
+            f"rows left out; {masking.singled_out(kind[safe], self._owner[safe]):.1%} of the "
+            "subscribers still have a set of combinations that is theirs alone"
+        )
+        return table.filter(safe)
+
+
+def _all_of(columns: list[pl.Series]) -> pl.Series:
+    return pl.concat([pl.Series(dtype=pl.String), *(c.unique() for c in columns)]).drop_nulls()
