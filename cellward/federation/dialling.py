@@ -26,10 +26,11 @@ def dial(kit: Kit, peer: Member, seconds: float) -> httpx.Client:
     """A client for `peer` that waits at most `seconds` for any sign of life."""
 
     def bounded(response: httpx.Response) -> None:
-        length = int(response.headers.get("content-length", MAX_BODY_BYTES + 1))
-        if length > MAX_BODY_BYTES or {"content-encoding", "transfer-encoding"} & set(
-            response.headers
-        ):
+        headers = response.headers
+        plain = "content-encoding" not in headers and "transfer-encoding" not in headers
+        if not plain or "content-length" not in headers:
+            raise LinkError(f"{peer.name} failed (HTTP {response.status_code}): see its log.")
+        if int(headers["content-length"]) > MAX_BODY_BYTES:
             raise LinkError(f"{peer.name} sent an answer that is too large.")
         if not response.is_success:
             reason = printable(response.read()[:400].decode(errors="replace"))

@@ -35,7 +35,10 @@ class _Gate:
         self._app, self._roster, self._callers = app, roster, callers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._answerer(scope)(scope, receive, send)
+        try:
+            await self._answerer(scope)(scope, receive, send)
+        except asyncio.CancelledError:
+            await refusal(HTTPStatus.SERVICE_UNAVAILABLE, "It is stopping.")(scope, receive, send)
 
     def _answerer(self, scope: Scope) -> ASGIApp:
         try:

@@ -49,7 +49,7 @@ IN_MPSPDZ = "while its party runs"
 def serve(name, settings: Path, spy: Path):
     role = settings.stem
     tempfile.tempdir = str(settings.parent)
-    logging.basicConfig(filename=settings.with_name("service.log"))
+    logging.basicConfig(filename=settings.with_name("service.log"), force=True)
     if role == "edge":
         _watch_edge(name, spy)
     if role == "aggregator":
