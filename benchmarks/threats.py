@@ -17,13 +17,14 @@ from cellward.alerts.incidents import raising_rows
 from cellward.datasets.generator import ATTACKS, Scenario, write_network
 from cellward.studies.scoring import Scores
 from cellward.studies.threats import train_threats
+from cellward.threats.card import signed_exp
 from cellward.threats.classifier import Classifier
-from cellward.threats.examples import KINDS, UNKNOWN
+from cellward.threats.examples import KINDS, UNKNOWN, gather
 from cellward.threats.naming import named
 
 FLOODS = ATTACKS[:5]
-_UNSEEN = Scenario(subscribers=1500, minutes=20, seed=22, attacks=ATTACKS, attacker_share=0.2)
-_LABELLED = Scenario(subscribers=1500, minutes=16, seed=21, attacks=FLOODS, attacker_share=0.2)
+_UNSEEN = Scenario(subscribers=1500, minutes=20, seed=32, attacks=ATTACKS, attacker_share=0.2)
+_LABELLED = Scenario(subscribers=1500, minutes=16, seed=31, attacks=FLOODS, attacker_share=0.2)
 _FEDERATION = _LABELLED.changed(subscribers=8000, minutes=5, attacker_share=0.75)
 
 
@@ -49,21 +50,24 @@ def measure(folder: Path) -> dict[str, object]:
     raised = raising_rows(scores.incidents, scores.telemetry, run.model.architecture.window)
     truth = np.array(KINDS)[scores.telemetry.kind[raised]]
 
-    def labels(scenario: Scenario, epsilon: float | None = None) -> np.ndarray:
-        trained = train_threats(run, network(scenario), epsilon=epsilon, overwrite=True)
-        return _labels(scores, trained.classifier)
+    def taught(scenario: Scenario, epsilon: float | None = None) -> Classifier:
+        return train_threats(run, network(scenario), epsilon=epsilon, overwrite=True).classifier
 
     figures: dict[str, object] = {"data": "synthetic", "incidents": Counter(truth.tolist())}
-    for name, given in {
-        "local": labels(_LABELLED),
-        "local_10_attackers_a_kind": labels(_LABELLED.changed(attacker_share=1 / 30)),
-        "local_with_low_and_slow": labels(_LABELLED.changed(attacks=ATTACKS, attacker_share=0.24)),
-        "private_epsilon_1": labels(_FEDERATION, epsilon=1),
+    for name, classifier in {
+        "local": taught(_LABELLED),
+        "local_10_attackers_a_kind": taught(_LABELLED.changed(attacker_share=1 / 30)),
+        "private_epsilon_1": taught(_FEDERATION, epsilon=1),
     }.items():
-        figures[name] = _judged(truth, given, len(FLOODS) + ("slow" in name))
+        figures[name] = _judged(truth, _labels(scores, classifier), len(FLOODS))
+    # Low and slow raises hardly any incident, so it is judged on the windows of its rows.
+    windows = gather(scores.telemetry, run.model.architecture.window)
+    classifier = taught(_LABELLED.changed(attacks=ATTACKS, attacker_share=0.24))
+    given = np.array(classifier.classify(signed_exp(windows.logs)).labels)
+    figures["windows_with_low_and_slow"] = _judged(windows.label, given, len(ATTACKS))
     for number, flood in enumerate(FLOODS, 1):
         others = [other for other in FLOODS if other != flood]
-        given = labels(_LABELLED.changed(attacks=others, attacker_share=0.16))
+        given = _labels(scores, taught(_LABELLED.changed(attacks=others, attacker_share=0.16)))
         given = given[truth == KINDS[number]]
         unknown = round(float(np.mean(given == UNKNOWN)), 3) if len(given) else None
         figures[f"left_out_{flood}"] = {"unknown": unknown, "labels": Counter(given.tolist())}

@@ -9,6 +9,7 @@ import numpy as np
 
 from cellward.aggregator.threats import threats_app
 from cellward.alerts.desk import Desk
+from cellward.alerts.service import STORE
 from cellward.edge.site import Site
 from cellward.errors import CellwardError
 from cellward.files import whole_folder
@@ -26,8 +27,6 @@ from cellward.threats.classifier import Classifier
 from cellward.threats.clusters import Cluster, as_classifier, fit_clusters
 from cellward.threats.examples import Examples, gather, judged_incidents
 from cellward.threats.moments import ROUNDS
-
-VERDICTS = "incidents.sqlite"
 
 
 class Provenance(Settings):
@@ -77,7 +76,7 @@ def train_threats(
     if epsilon is None and (edges is not None or privacy_unit != "subscriber"):
         raise CellwardError("--edges and --privacy-unit are for private rounds: add --epsilon.")
     budget = None if epsilon is None else Budget.checked(unit=privacy_unit, epsilon=epsilon)
-    store = run.folder / VERDICTS if verdicts is None else Path(verdicts)
+    store = run.folder / "local" / STORE if verdicts is None else Path(verdicts)
     if verdicts is not None and not store.is_file():
         raise CellwardError(f"There is no store of incidents at {store}.")
     judged = list(judged_incidents(Desk(store))) if store.is_file() else []

@@ -40,7 +40,7 @@ def signed_log(values: Doubles) -> Doubles:
 
 
 def signed_exp(logs: Doubles) -> Doubles:
-    return np.copysign(np.expm1(np.abs(logs).clip(max=700)), logs)
+    return np.asarray(np.copysign(np.expm1(np.abs(logs).clip(max=700)), logs))
 
 
 class Card(Settings):

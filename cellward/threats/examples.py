@@ -121,4 +121,4 @@ def _busiest(telemetry: Telemetry, ends: Indices, window: int) -> Indices:
     place = np.arange(len(ends)) - np.searchsorted(owner, owner)
     opens = place % _WINDOWS_FOR_A_SURGE == 0
     load = signed_log(summarise(telemetry.values, ends, window)).sum(axis=1)
-    return ends[np.lexsort((-load, np.cumsum(opens)))][opens]
+    return np.asarray(ends[np.lexsort((-load, np.cumsum(opens)))][opens])

@@ -61,7 +61,7 @@ def named(
     columns = [features.index(name) for name in card.features]
     summaries = summarise(telemetry.values, rows[present], window)[:, columns]
     predictions = classifier.classify(summaries, clip=True)
-    strange = card.outside(summaries).any(axis=1)
+    strange = [row.any() for row in card.outside(summaries)]
     for place, label, confidence, outside in zip(
         present, predictions.labels, predictions.confidence, strange, strict=True
     ):

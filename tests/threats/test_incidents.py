@@ -72,7 +72,7 @@ def test_a_run_with_a_classifier_labels_its_incidents(run, networks, raised, com
 
 def test_verdicts_alone_teach_a_new_name(run, networks, raised, tmp_path):
     incidents, truth = raised
-    store = IncidentStore(run.folder / "incidents.sqlite")
+    store = IncidentStore(run.folder / "local" / "incidents.sqlite")
     store.record(closed=incidents)
     ids = np.array([incident.id for incident in incidents])
     store.set_state(ids[truth == "ICMP flood"][::2].tolist(), "resolved", "a", "Threat: ping storm")

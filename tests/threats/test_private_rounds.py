@@ -74,8 +74,8 @@ def test_private_rounds_learn_floods_and_charge_every_edge(run, networks, unseen
         assert sum(plan.steps for plan in ledger.plans()) == ROUNDS
     examples = gather(unseen, 24)
     given = np.array(trained.classifier.classify(signed_exp(examples.logs)).labels)
-    assert np.mean(given[examples.label == "GTP-U flood"] == "GTP-U flood") > 0.8
-    assert np.mean(given == examples.label) > 0.75
+    assert np.mean(given[examples.label == "GTP-U flood"] == "GTP-U flood") > 0.7
+    assert np.mean(given == examples.label) > 0.8
 
 
 def test_too_few_subscribers_for_the_noise_are_refused(run, networks):

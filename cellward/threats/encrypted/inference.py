@@ -67,7 +67,8 @@ def answer(classifier: Classifier, keys: PublicKeys, request: bytes) -> bytes:
     require_count(parts, blocks * width)
     if blocks * (card.outputs + 1) * 16 * scheme.degree > 0.99 * LARGEST_MESSAGE:
         raise Oversized("The answer", LARGEST_MESSAGE)
-    layers, results = (*classifier.layers[:-1], _with_checksum(classifier.layers[-1])), []
+    layers = *classifier.layers[:-1], _with_checksum(classifier.layers[-1])
+    results: list[bytes] = []
     with computing(keys) as arithmetic:
         for start in range(0, len(parts), width):
             flow = [scheme.ciphertext(part, scheme.depth) for part in parts[start : start + width]]

@@ -71,9 +71,13 @@ def test_an_input_outside_the_range_is_refused_before_it_is_encrypted(keys):
 
 @pytest.mark.parametrize("rows", [np.ones((4096, 2)), np.linspace([-1, -1], [1, 1], 3000)])
 def test_large_outputs_are_right_and_an_overflow_is_refused(keys, rows):
-    assert_agrees(random_classifier([], size=1e8), keys, rows)
+    classifier = random_classifier([1])
+    hidden, last = classifier.layers
+    hidden.biases[:], last.weights[:] = 1e9**0.5, [[0.5], [1], [-1]]
+    assert_agrees(classifier, keys, rows)
+    hidden.biases[:] = 3e9**0.5
     with pytest.raises(CellwardError, match="spoils its whole batch"):
-        assert_agrees(random_classifier([], size=1e10), keys, rows)
+        assert_agrees(classifier, keys, rows)
 
 
 def test_a_wrong_key_is_refused_on_both_sides(classifier, table, keys):
@@ -119,7 +123,7 @@ def test_damaged_and_misplaced_messages_are_refused(classifier, table, keys):
         (answer(classifier, public, request), "given the answer"),
     ):
         with pytest.raises(CellwardError, match=problem):
-            answer(classifier, public, message)
+            decrypt(key, answer(classifier, public, message))
 
 
 def test_an_oversized_request_is_refused_on_both_sides(classifier, keys, tmp_path):
