@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint servers stop-servers
+.PHONY: demo test lint servers stop-servers live
 
 demo: .venv/.product
 	$(BIN)/cellward demo
@@ -19,6 +19,9 @@ lint: .venv/.dev
 # Needs Java 17, Maven and apt, but not root: the servers are unpacked under build/servers.
 servers: .venv/.product build/servers/.kafka build/servers/.influxdb build/servers/.alertmanager
 	$(BIN)/python -m servers start
+
+live: servers
+	$(BIN)/python -m servers live
 
 stop-servers:
 	$(BIN)/python -m servers stop

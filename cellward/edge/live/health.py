@@ -14,6 +14,7 @@ from cellward.arrays import Doubles
 from cellward.errors import CellwardError
 
 ROWS = "rows taken"
+SAVED = "rows made durable"
 DEAD_LETTERS = "dead letters"
 
 _DELAYS = (0.025, 0.05, 0.075, 0.1, 0.125, 0.15, 0.2, 0.25, 0.5, 1, 2.5, 10, 60, 600, np.inf)

@@ -16,6 +16,7 @@ from cellward.edge.guard import LEDGER
 from cellward.edge.live.archive import Archive
 from cellward.edge.live.checkpoints import Checkpoints, Kind
 from cellward.edge.live.health import Health
+from cellward.edge.live.masking import of_one_period
 from cellward.edge.live.parcels import Post
 from cellward.edge.service import EdgeSettings, edge_app
 from cellward.edge.source import periods
@@ -66,7 +67,12 @@ class Leader:
 
     def read(self) -> Telemetry:
         """As the `Source` of the rounds. A confirmed attack may begin a whole window early."""
-        return self.archive.training(self.store.verdicts(), self.settings.policy.longest_window)
+        rows = self.archive.training(self.store.verdicts(), self.settings.policy.longest_window)
+        if (live := self.settings.live) and live.anonymise and live.anonymise.rotation:
+            # The clock picks the period, since a choice by the rows would be one subscriber's.
+            warm = time.time() - 60 * live.keep.warmup_minutes
+            return of_one_period(rows, live.anonymise.rotation, int(1e6 * warm))
+        return rows
 
     def privacy(self) -> dict[str, object]:
         """The ledger's part of a replica's status."""

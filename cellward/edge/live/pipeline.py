@@ -13,7 +13,7 @@ from cellward.alerts.database import Unavailable
 from cellward.edge.live.archive import Archive
 from cellward.edge.live.checkpoints import Checkpoint, Checkpoints, Fenced
 from cellward.edge.live.detector import Detector
-from cellward.edge.live.health import DEAD_LETTERS, Health
+from cellward.edge.live.health import DEAD_LETTERS, SAVED, Health
 from cellward.edge.live.parcels import parcels_of
 from cellward.edge.live.settings import Live
 from cellward.edge.live.tracker import Findings, Tracker
@@ -35,12 +35,14 @@ class Pipeline:
         archive: Archive,
         health: Health,
         detector: Callable[[], Detector | None],
+        mask: Callable[[Batch], Batch] | None = None,
     ) -> None:
+        self._mask = mask
         self._live, self._feed, self._health, self._detector = live, feed, health, detector
         self._checkpoints, self._archive, self._mapping = checkpoints, archive, archive.mapping
         self._lateness = live.lateness(self._mapping)
         self._writer = ThreadPoolExecutor(1, "checkpoint")
-        self._writing: Future[dict[int, Position]] | None = None
+        self._writing: Future[tuple[dict[int, Position], int]] | None = None
         self._lanes: list[int] = []
         self._forget()
 
@@ -49,8 +51,7 @@ class Pipeline:
         try:
             while not self._health.stopping.is_set():
                 self.step()
-            if self._owner:
-                self._save_now()
+            self._save_now()
         except Fenced:
             pass
         finally:
@@ -66,7 +67,7 @@ class Pipeline:
             if isinstance(news, Assigned):
                 self._move_to(news.lanes)
             elif news:
-                self._take(news)
+                self._take(self._mask(news) if self._mask else news)
             else:
                 self._rest()
             self._health.report("source", None)
@@ -111,8 +112,7 @@ class Pipeline:
     def _move_to(self, lanes: list[int]) -> None:
         same, self._lanes = lanes == self._lanes, lanes
         self._health.lanes = len(lanes)
-        if self._owner:
-            self._save_now()
+        self._save_now()
         if same and self._owner:
             self._feed.seek(self._feed.positions())
         else:
@@ -164,14 +164,17 @@ class Pipeline:
 
     def _save_now(self) -> None:
         self._finish()
-        self._begin()
-        self._finish()
+        if self._unsaved:
+            self._begin()
+            self._finish()
 
     def _finish(self) -> None:
         if writing := self._writing:
             wait([writing])
             self._writing = None
-            if positions := writing.result():
+            positions, rows = writing.result()
+            self._health.notes[SAVED] += rows
+            if positions:
                 self._feed.acknowledge(positions)
 
     def _begin(self) -> None:
@@ -196,8 +199,8 @@ class Pipeline:
         found: Findings,
         suspects: list[str],
         dead: list[DeadLetter],
-    ) -> dict[int, Position]:
-        """On the writer's thread. Returns the positions that are durable now."""
+    ) -> tuple[dict[int, Position], int]:
+        """On the writer's thread. Returns the positions and the count of rows now durable."""
         tiers = {} if rows is None else self._archive.divide(rows)
         accused = [*suspects, *(incident.entity for incident in found.closed)]
         close = [table.with_columns(lane=pl.lit(0, pl.Int32)) for table in found.raising]
@@ -222,4 +225,4 @@ class Pipeline:
                     raise Fenced from None  # No later checkpoint may leap over this one.
             else:
                 self._health.report("checkpoint", None)
-                return point.positions
+                return point.positions, 0 if rows is None else rows.height

@@ -1,6 +1,7 @@
 """One replica of a live edge: its parts, put together."""
 
 import gc
+import logging
 import signal
 import sys
 import time
@@ -15,6 +16,7 @@ from cellward.edge.live.describing import Describer
 from cellward.edge.live.detector import Detector
 from cellward.edge.live.health import Health
 from cellward.edge.live.leader import Leader
+from cellward.edge.live.masking import Mask
 from cellward.edge.live.parcels import Post
 from cellward.edge.live.pipeline import Pipeline
 from cellward.edge.live.settings import Live
@@ -38,6 +40,7 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
     mapping, kit = live.mapping(trained), _kit(settings, live)
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
     source = live.source
+    mask = Mask(live.anonymise, mapping, state) if live.anonymise else None
     checkpoints = Checkpoints(
         state,
         {
@@ -45,6 +48,7 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
             "keyed": live.keyed,
             "features": mapping.features,
             "counters": mapping.counters,
+            "anonymise": mask and mask.mark,
         },
     )
     archive = Archive(checkpoints.database, mapping, live.keep)
@@ -73,7 +77,7 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
         with closing(_connect(settings, live, mapping, health, leader)) as feed:
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: health.stopping.set())
-            Pipeline(live, feed, checkpoints, archive, health, lambda: choice.detector).run()
+            Pipeline(live, feed, checkpoints, archive, health, lambda: choice.detector, mask).run()
 
 
 def _kit(settings: EdgeSettings, live: Live) -> Kit | None:
@@ -106,6 +110,7 @@ def _connect(
             lateness=live.lateness(mapping),
             leading=lambda: leader.journal is not None,
         )
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)  # It logs each of its retries.
     while True:
         try:
             return KafkaFeed(

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from cellward.errors import CellwardError
+from cellward.privacy.anonymisation import Masking
 from cellward.settings import Located, Settings
 from cellward.telemetry import names
 from cellward.telemetry.mapping import NONE, ROLES, Columns, Mapping
@@ -53,6 +54,7 @@ class Live(Settings):
     most_subscribers: int = Field(default=500_000, ge=1, le=10_000_000)
     outbox_megabytes: float = Field(default=1000, gt=0)
     keep: Keep = Keep()
+    anonymise: Masking | None = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -71,7 +73,7 @@ class Live(Settings):
     def mapping(self, trained: Mapping | None) -> Mapping:
         """The run's mapping under the columns given here. A stream is never guessed at."""
         given = self.columns.model_dump(exclude_none=True)
-        declined = [role for role in ROLES if str(given.get(role)).lower() == NONE]
+        declined = [role for role in ROLES if given.get(role, "").lower() == NONE]
         if trained is None:
             counters = tuple(filter(names.is_counter, given["features"]))
             known: dict[str, Any] = dict.fromkeys(("profile", *ROLES)) | {

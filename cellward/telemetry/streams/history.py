@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain
-from typing import Any
 
 import polars as pl
 
@@ -62,20 +61,12 @@ def probe(place: Stream) -> str:
     """What a stream offers, or an error that says why it cannot be read."""
     if isinstance(place, Topic):
         with closing(place.consumer()) as consumer, place.explained():
-            return f"{place} has {len(_partitions(consumer, place))} partition(s)"
+            return f"{place} has {len(place.partitions(consumer))} partition(s)"
     from cellward.telemetry.streams.influx_client import Influx, nanoseconds
 
     with closing(Influx(place)) as influx:
         found = influx.first(nanoseconds(place.since), nanoseconds(place.until))
     return f"{place} {'is empty' if found is None else 'has points'}"
-
-
-def _partitions(consumer: Any, topic: Topic) -> list[Any]:
-    from kafka import TopicPartition
-
-    if not (numbers := consumer.partitions_for_topic(topic.name)):
-        raise CellwardError(f"There is no topic {topic}: check its name and your rights.")
-    return [TopicPartition(topic.name, number) for number in numbers]
 
 
 def _sample(chunk: Chunk, origin: str) -> Source:
@@ -95,7 +86,7 @@ def _messages(topic: Topic) -> Iterator[Chunk]:
     from cellward.telemetry.streams.records import batch_consumer, fetch
 
     with closing(batch_consumer(topic)) as consumer, topic.explained():
-        partitions = _partitions(consumer, topic)
+        partitions = topic.partitions(consumer)
         firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
         consumer.assign(partitions)
         chunk, heard = list[bytes](), time.monotonic()

@@ -1,6 +1,7 @@
 """A topic followed by one member of a consumer group."""
 
 import logging
+import time
 from collections import Counter
 from typing import Any
 
@@ -24,6 +25,7 @@ _FETCH_BYTES = 256 << 10
 _FETCH_SECONDS = 0.05
 """A fetch waits this long for that much, because a batch costs the same few milliseconds."""
 _MOST_HELD_BYTES = 16 << 20
+_PATIENCE_MS = 5000
 _DEAD_BYTES = 256 << 10
 """What a dead letter keeps of its message."""
 
@@ -82,6 +84,7 @@ class KafkaFeed:
         )
         self._rebalances, self._handled = _Rebalances(), 0
         self._consumer.subscribe([topic.name], listener=self._rebalances)
+        self._answered = time.monotonic()
         self._partitions: list[TopicPartition] = []
         self._next: dict[int, int] = {}
         self._held: dict[TopicPartition, Messages] = {}
@@ -100,7 +103,9 @@ class KafkaFeed:
                 self._held[partition] = Messages.joined([self._held[partition], fresh])
             messages, self._handled = self._release(), handled
         if not len(messages):
+            self._check_on_broker()
             return None
+        self._answered = time.monotonic()
         rows, refused = decode(messages.value.tolist(), self._mapping, self._notes)
         lane = messages.partition[rows[POSITION].to_numpy()] * self._keyed
         dead = [
@@ -120,15 +125,14 @@ class KafkaFeed:
         self._next = {}
         if not self._partitions:
             return
-        patience = int(1000 * self._topic.timeout_seconds)
         try:
             with self._topic.explained():
-                firsts = self._consumer.beginning_offsets(self._partitions, patience)
-                ends = self._consumer.end_offsets(self._partitions, patience)
+                firsts = self._consumer.beginning_offsets(self._partitions, _PATIENCE_MS)
+                ends = self._consumer.end_offsets(self._partitions, _PATIENCE_MS)
                 for partition in self._partitions:
                     wanted = stored.get(partition.partition)
                     if wanted is None:
-                        wanted = self._consumer.committed(partition, timeout_ms=patience)
+                        wanted = self._consumer.committed(partition, timeout_ms=_PATIENCE_MS)
                     at = self._within(wanted, firsts[partition], ends[partition])
                     self._consumer.seek(partition, at)
                     self._next[partition.partition] = at
@@ -173,6 +177,14 @@ class KafkaFeed:
 
     def close(self) -> None:
         self._consumer.close(timeout_ms=2000)
+
+    def _check_on_broker(self) -> None:
+        """The library retries in silence, so an outage would look like a quiet topic."""
+        if time.monotonic() - self._answered > _PATIENCE_MS / 1000:
+            with self._topic.explained():
+                partitions = self._partitions or self._topic.partitions(self._consumer)
+                self._consumer.end_offsets(partitions, _PATIENCE_MS)
+            self._answered = time.monotonic()
 
     def _lane(self, partition: int) -> int:
         return partition * self._keyed

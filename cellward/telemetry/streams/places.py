@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
@@ -10,6 +10,9 @@ from pydantic import AfterValidator, Field, model_validator
 from cellward.errors import CellwardError
 from cellward.settings import Settings
 from cellward.telemetry.streams.brokers import Brokers
+
+if TYPE_CHECKING:
+    from kafka import KafkaConsumer, TopicPartition
 
 _FORMS = {
     "kafka": "kafka://HOST:PORT/TOPIC",
@@ -28,6 +31,13 @@ _Moment = Annotated[
 
 class Topic(Brokers):
     name: TopicName
+
+    def partitions(self, consumer: "KafkaConsumer") -> list["TopicPartition"]:
+        from kafka import TopicPartition
+
+        if not (numbers := consumer.partitions_for_topic(self.name)):
+            raise CellwardError(f"There is no topic {self}: check its name and your rights.")
+        return [TopicPartition(self.name, number) for number in sorted(numbers)]
 
     def __str__(self) -> str:
         return f"kafka://{','.join(self.servers)}/{self.name}"
