@@ -10,6 +10,7 @@ from cellward.aggregator.job import Job
 from cellward.aggregator.rounds import Rounds
 from cellward.arrays import Floats
 from cellward.detector.descent import Descent
+from cellward.detector.explain.importance import released_shares
 from cellward.detector.histograms import shared_threshold
 from cellward.detector.optimiser import Optimiser
 from cellward.detector.order import HistogramOrder
@@ -45,5 +46,11 @@ def server_app(
                 return rounds.mean(order, optimiser.average)
 
             calibrated(shared_threshold(ask, plan.deviation / math.sqrt(job.edges)))
+        if job.importance:
+            last = job.importance_order()
+            mean = rounds.mean(last, optimiser.average)
+            shares, noise = released_shares(mean, last.plan.deviation / math.sqrt(job.edges))
+            by_kpi = dict(zip(job.features, shares, strict=True))
+            rounds.record("importance", shares=by_kpi, noise=noise)
 
     return app

@@ -17,7 +17,6 @@ from cellward.federation.fleet.superlink import FleetGrid
 from cellward.federation.journal import Journal
 from cellward.mpc.link import RemoteTrustee
 from cellward.mpc.refusals import RoundAborted
-from cellward.mpc.secure_sum import Opened
 from cellward.privacy.ledger import BudgetSpent
 
 # Edges pay for an aborted round, so a lasting fault must not use up their budgets quickly.
@@ -36,6 +35,7 @@ class DurableRounds(Rounds):
     """Until then, on the monotonic clock, the first round waits for more than the cohort."""
 
     def __post_init__(self) -> None:
+        self.record = self.journal.record
         self._refusals: dict[str, tuple[Visitor, str]] = {}
 
     def mean(self, work: Work, weights: Floats | None = None) -> Floats:
@@ -59,18 +59,6 @@ class DurableRounds(Rounds):
                 self.checkpoints.add(work, mean)
                 self.journal.report(None)
                 return mean
-
-    def opened(self, order: Order, weights: bytes) -> Opened:
-        opened = super().opened(order, weights)
-        self.journal.record(
-            "summed",
-            round=order.round,
-            task=order.work.task,
-            digest=order.binding(weights).digest,
-            edges=opened.edges,
-            rejected=dict(opened.rejected),
-        )
-        return opened
 
     def replies(self, order: Order, weights: bytes) -> Iterator[Message]:
         plan = self.checkpoints.job.everywhere(order.work.plan)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from cellward.detector.architecture import Architecture
 from cellward.detector.histograms import PASSES
-from cellward.detector.order import CountOrder, TrainOrder
+from cellward.detector.order import CountOrder, ImportanceOrder, TrainOrder
 from cellward.detector.recipe import Recipe
 from cellward.privacy.accounting import calibrated
 from cellward.privacy.plan import Budget, Plan, Unit
@@ -15,6 +15,7 @@ from cellward.settings import Settings
 # Shares of the budget, in the squared μ of Gaussian DP, which adds up over releases.
 _COUNT_SHARE = 0.04
 _HISTOGRAM_SHARE = 0.3
+_IMPORTANCE_SHARE = 0.1
 
 
 class Job(Settings):
@@ -29,6 +30,8 @@ class Job(Settings):
     seed: int = Field(default=0, ge=0, description="of the initial weights, and of nothing else")
     shared_threshold: bool = False
     """End by finding a ROC threshold for the edges that have no labels."""
+    importance: bool = False
+    """End by summing the KPIs' importance across the edges."""
 
     @property
     def unit(self) -> Unit:
@@ -39,6 +42,10 @@ class Job(Settings):
 
     def histogram_plan(self) -> Plan:
         return self._one_sum(_HISTOGRAM_SHARE / PASSES)
+
+    def importance_order(self) -> ImportanceOrder:
+        plan = self._one_sum(_IMPORTANCE_SHARE)
+        return ImportanceOrder(plan=plan, architecture=self.architecture)
 
     def train_order(self, count: CountOrder, counted: float) -> TrainOrder:
         """Every round's order, given the mean of the edges' answers to `count`."""
@@ -55,6 +62,7 @@ class Job(Settings):
         steps = recipe.rounds * recipe.local_steps
         if self.private:
             others = [count.plan, *[self.histogram_plan()] * PASSES * self.shared_threshold]
+            others += [self.importance_order().plan] if self.importance else []
             whole = self.everywhere(plan.changed(steps=steps))
             fitted = calibrated(whole, self.budget, beside=list(map(self.everywhere, others)))
             plan = plan.changed(noise_multiplier=fitted.noise_multiplier)

@@ -1,6 +1,6 @@
 """One round as the aggregator sees it: an order to every edge, and only their sum back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -26,6 +26,8 @@ class Rounds:
     training: str = ""
     number: int = 0
     """Of the next round. A number is never used twice."""
+    record: Callable[..., None] = lambda event, **fields: None
+    """Appends to an audit log."""
 
     def mean(self, work: Work, weights: Floats | None = None) -> Floats:
         """(work.size,) the mean of what the edges release. Only updates are weighted."""
@@ -44,7 +46,17 @@ class Rounds:
 
     def opened(self, order: Order, weights: bytes) -> Opened:
         """No order goes out, and so nothing is spent, until all trustees have begun the round."""
-        return self.secure_sum.open(order.binding(weights), self._contributions(order, weights))
+        binding = order.binding(weights)
+        opened = self.secure_sum.open(binding, self._contributions(order, weights))
+        self.record(
+            "summed",
+            round=order.round,
+            task=order.work.task,
+            digest=binding.digest,
+            edges=opened.edges,
+            rejected=dict(opened.rejected),
+        )
+        return opened
 
     def replies(self, order: Order, weights: bytes) -> Iterator[Message]:
         content = messages.pack(order=order.model_dump_json().encode(), weights=weights)

@@ -25,6 +25,11 @@ class Explanation(Settings):
     steps: tuple[float, ...] = ()
     """The part of each sample of the window that raised the incident, oldest first."""
 
+    def of_whole(self) -> dict[str, float]:
+        """The parts of the whole score: each KPI's, and that of being active."""
+        kpis = {kpi: share * (1 - self.activity) for kpi, share in self.shares.items()}
+        return kpis | {"being active": self.activity} if self.activity else kpis
+
 
 class Threat(Settings):
     """The kind of attack that an incident resembles."""

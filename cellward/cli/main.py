@@ -7,6 +7,7 @@ import typer
 
 from cellward.cli import (
     anonymize,
+    dashboard,
     datasets,
     encrypted,
     experiments,
@@ -30,6 +31,8 @@ for command in (studies.demo, studies.train, studies.score, studies.evaluate):
     app.command(rich_help_panel="Study files")(command)
 for command in (experiments.compare, experiments.tune, studies.export):
     app.command(rich_help_panel="Study files")(command)
+for command in (dashboard.dashboard, dashboard.explain, dashboard.analyst):
+    app.command(rich_help_panel="Analysts")(command)
 for service in federation.COMMANDS:
     app.command(rich_help_panel="Federation")(service)
 app.add_typer(provision.provision, name="provision", rich_help_panel="Federation")
@@ -41,7 +44,13 @@ app.command(rich_help_panel="Data")(anonymize.anonymize)
 app.add_typer(datasets.datasets, name="datasets", rich_help_panel="Data")
 
 
-_EXTRAS = {"onnx": "onnx", "optuna": "tune", "tenseal": "encrypted"}
+_EXTRAS = {
+    "onnx": "onnx",
+    "optuna": "tune",
+    "tenseal": "encrypted",
+    "captum": "explain",
+    "streamlit": "dashboard",
+}
 """The extra that brings each optional library."""
 
 

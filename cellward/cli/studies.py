@@ -1,7 +1,10 @@
 """The commands that work on files: demo, train, score, evaluate and export."""
 
 import json
+import shutil
+import sys
 from pathlib import Path
+from shlex import quote
 from typing import Annotated, Literal
 
 import typer
@@ -59,6 +62,15 @@ def demo(
     typer.echo("Results on a synthetic network:")
     folder = str(evaluation.scores.run.folder)
     terminal.show_facts(evaluation.summary() | {"Run": folder, "Report": str(evaluation.report)})
+    typer.echo(f"\nOpen the dashboard on this run:\n{_command()} dashboard {quote(folder)}")
+
+
+def _command() -> str:
+    """How to call this program again. `make demo` activates no environment."""
+    found, called = shutil.which("cellward"), Path(sys.argv[0])
+    if called.name != "cellward":
+        return f"{quote(sys.executable)} -m cellward"
+    return "cellward" if found and called.samefile(found) else quote(str(called))
 
 
 def train(
@@ -108,6 +120,14 @@ def train(
         Literal["corner", "youden", "cap"] | None,
         Option(help="The point to pick on the ROC curve.", rich_help_panel=_THRESHOLD),
     ] = None,
+    importance: Annotated[
+        bool,
+        Option(
+            "--importance",
+            help="Spend a tenth of the budget on the KPIs' importance across edges.",
+            rich_help_panel=_PRIVACY,
+        ),
+    ] = False,
     shared_threshold: Annotated[
         bool,
         Option(
@@ -146,6 +166,7 @@ def train(
             false_alarm_rate=false_alarm_rate,
             threshold_rule=threshold_rule,
             shared_threshold=shared_threshold,
+            importance=importance,
             device=device,
             overwrite=overwrite,
             progress=progress,

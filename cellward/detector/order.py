@@ -119,7 +119,30 @@ class HistogramOrder(Settings):
         return LARGEST_COUNT
 
 
-Work = CountOrder | TrainOrder | HistogramOrder | ThreatOrder
+class ImportanceOrder(Settings):
+    """Release the sum over units of the KPIs' shares in each one's highest score."""
+
+    task: Literal["importance"] = "importance"
+    plan: Plan
+    architecture: Architecture
+
+    @model_validator(mode="after")
+    def _is_one_sum_of_unit_vectors(self) -> Self:
+        if (self.plan.clip, self.plan.sample_rate, self.plan.steps) != (1, 1, 1):
+            raise ValueError("importance is one sum over all units, with a clip of 1")
+        return self
+
+    @property
+    def size(self) -> int:
+        return self.architecture.features
+
+    @property
+    def bound(self) -> float:
+        """Room for the noise. A larger edge counts as one of 65,536 units, with its own shares."""
+        return math.hypot(2**16, self.plan.deviation * (math.sqrt(self.size) + 5))
+
+
+Work = CountOrder | TrainOrder | HistogramOrder | ThreatOrder | ImportanceOrder
 
 
 class Order(Settings):

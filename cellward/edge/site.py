@@ -9,8 +9,17 @@ from cellward.arrays import Flags, Floats
 from cellward.detector.architecture import Architecture
 from cellward.detector.descent import Descent
 from cellward.detector.engine.interface import Engine, open_engine
+from cellward.detector.explain.importance import summed_shares
 from cellward.detector.histograms import histograms
-from cellward.detector.order import CountOrder, HistogramOrder, Order, ThreatOrder, TrainOrder
+from cellward.detector.model import Model
+from cellward.detector.order import (
+    CountOrder,
+    HistogramOrder,
+    ImportanceOrder,
+    Order,
+    ThreatOrder,
+    TrainOrder,
+)
 from cellward.detector.scaling import scale
 from cellward.detector.training import Units, local_update
 from cellward.errors import CellwardError
@@ -66,6 +75,8 @@ class Site:
             vector = self._count(work)
         elif isinstance(work, HistogramOrder):
             vector = self._histograms(work, weights)
+        elif isinstance(work, ImportanceOrder):
+            vector = self._importance(work, weights)
         else:
             vector = self._train(work, weights)
         # The margin keeps float32 rounding inside the bound.
@@ -92,6 +103,12 @@ class Site:
         return plan.noised(
             plan.clip * histograms(scores, attacks[ends], owner, chosen, work.borders)
         )
+
+    def _importance(self, work: ImportanceOrder, weights: bytes) -> Floats:
+        shape, telemetry = work.architecture, self.telemetry
+        model = Model(telemetry.mapping.features, shape, weights_from_bytes(weights, shape.size))
+        units = self._units_of(shape.window, work.plan.unit)
+        return work.plan.noised(summed_shares(model, telemetry.values, units.ends, units.offsets))
 
     def _moments(self, work: ThreatOrder) -> Floats:
         assert self.examples is not None

@@ -10,6 +10,7 @@ from cellward.files import whole_folder
 from cellward.studies.data import Place
 from cellward.studies.evaluation import Evaluation, evaluate
 from cellward.studies.progress import SILENT, Progress
+from cellward.studies.run import DEMO_DATA
 from cellward.studies.training import train
 
 _CALM = Scenario(subscribers=1000, minutes=30)
@@ -31,7 +32,7 @@ def demo(out: Place | None = None, *, progress: Progress = SILENT) -> Evaluation
         run = train(calm, draft, edges=3, progress=progress)
 
         progress.stage("Generating attacks")
-        attacked = draft / "data" / "attacks.parquet"
+        attacked = draft / DEMO_DATA
         write_network(_ATTACKED, attacked)
         calm.rename(attacked.with_name("benign.parquet"))
         evaluation = evaluate(run, attacked, title="Demo on a synthetic network", progress=progress)

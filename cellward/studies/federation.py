@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from flwr.serverapp import Grid
 
 from cellward.aggregator.app import server_app
 from cellward.aggregator.job import Job
@@ -17,6 +16,7 @@ from cellward.detector.optimiser import Optimiser
 from cellward.edge.app import client_app
 from cellward.edge.holdout import benign
 from cellward.edge.site import Site
+from cellward.federation.audit import AuditLog
 from cellward.federation.grid import LocalGrid
 from cellward.mpc.embedded import FEDERATION, embedded_federation
 from cellward.privacy.accounting import epsilon
@@ -45,7 +45,7 @@ def open_sites(
 
 def embedded_grid(
     sites: Sequence[Site], features: tuple[str, ...]
-) -> tuple[LocalGrid, Callable[[Grid], Rounds]]:
+) -> tuple[LocalGrid, Callable[..., Rounds]]:
     """The sites on a grid, and the rounds that sum their releases through three trustees."""
     contributors, secure_sum = embedded_federation([f"edge-{n + 1}" for n in range(len(sites))])
     apps = [client_app(*edge) for edge in zip(sites, contributors.values(), strict=True)]
@@ -58,8 +58,9 @@ def federate(
     sites: Sequence[Site],
     progress: Progress = SILENT,
     calibrated: Callable[[float | None], None] = lambda _: None,
+    log: Path | None = None,
 ) -> Model:
-    """Train `job` over `sites`, through three trustees."""
+    """Train `job` over `sites`, through three trustees, with the rounds in the audit `log`."""
     latest: list[Optimiser] = []
 
     def stepped(optimiser: Optimiser) -> None:
@@ -68,6 +69,9 @@ def federate(
 
     progress.stage("Training", 0, job.recipe.rounds)
     grid, rounds = embedded_grid(sites, job.features)
+    if log is not None:
+        log.parent.mkdir(exist_ok=True)
+        rounds = partial(rounds, record=AuditLog(log).append)
     grid.serve(server_app(job, rounds, stepped, calibrated))
     return Model(job.features, job.architecture, latest[0].average)
 

@@ -96,6 +96,7 @@ def _set_up_aggregator(federation: LoopbackFederation, job: Job, engine: SumEngi
         "preset": preset.name,
         "budget": job.budget.model_dump(),
         "partitioned": True,
+        "importance": job.importance,
     }
     summing = {"cohort": job.edges, "engine": engine}
     federation.configure("aggregator", sum=summing, training=training, edge_seconds=_STALL_SECONDS)

@@ -21,6 +21,10 @@ from cellward.telemetry.table import Telemetry
 
 THREATS = "threats"
 """The folder of a run's threat classifier, if it has one."""
+AUDIT = "audit/aggregator.jsonl"
+"""The log of a run's rounds."""
+DEMO_DATA = "data/attacks.parquet"
+"""The synthetic telemetry that the demo judges. No other run holds telemetry."""
 
 
 class Record(Settings):

@@ -18,7 +18,7 @@ from cellward.studies.data import Data, Place, read
 from cellward.studies.federation import federate, open_sites, spent
 from cellward.studies.processes import federate_processes
 from cellward.studies.progress import SILENT, Progress
-from cellward.studies.run import Record, Run, fingerprints, is_run
+from cellward.studies.run import AUDIT, Record, Run, fingerprints, is_run
 from cellward.studies.study import Study
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.windows import window_ends
@@ -48,6 +48,7 @@ def train(
     false_alarm_rate: float | None = None,
     threshold_rule: Rule | None = None,
     shared_threshold: bool = False,
+    importance: bool = False,
     device: str = "cpu",
     services: SumEngine | None = None,
     overwrite: bool = False,
@@ -92,11 +93,11 @@ def train(
         else:
             deal = dealing.by_cell(telemetry, budget.unit, partition=partition)
         job = study.job(chosen.changed(recipe=recipe), budget, deal, private=private)
-        job = job.changed(shared_threshold=shared_threshold)
+        job = job.changed(shared_threshold=shared_threshold, importance=importance)
         shared: list[float | None] = []
         if services is None:
             sites = open_sites(telemetry, study.usable, deal, job, draft, device)
-            model = federate(job, sites, progress, shared.append)
+            model = federate(job, sites, progress, shared.append, draft / AUDIT)
             del sites
         else:
             model = federate_processes(job, telemetry, deal, services, draft, progress)

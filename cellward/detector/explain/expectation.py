@@ -78,7 +78,10 @@ class _Gaussian(NamedTuple):
     def of(cls, model: Model) -> "_Gaussian":
         whitening = model.architecture.views(model.weights)["whitening"].astype(np.float64)
         root = np.linalg.pinv(np.tril(whitening[:, 1:]))
-        return cls(-root @ whitening[:, 0], root @ root.T + 1e-12 * np.eye(len(root)))
+        covariance = root @ root.T
+        # Whatever the weights, no part of it may be singular: the failure would depend on data.
+        ridge = 1e-9 * np.trace(covariance) + 1e-12
+        return cls(-root @ whitening[:, 0], covariance + ridge * np.eye(len(root)))
 
     def given(self, samples: Floats, known: Flags) -> tuple[Doubles, Doubles]:
         """Over each sample's known KPIs: its precision times its deviation, and the diagonal."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cellward.arrays import Doubles, Flags, Floats, Indices
+from cellward.arrays import Doubles, Floats, Indices
 from cellward.telemetry.table import Telemetry
 
 Span = tuple[int, int]
@@ -127,9 +127,15 @@ def busiest(cell: Indices | None, cells: int) -> tuple[Indices, Indices]:
     return row, shown
 
 
-def attackers(telemetry: Telemetry) -> Flags:
-    """(subscribers,) those with a row that is labelled as an attack."""
-    found = np.zeros(len(telemetry.subscribers), bool)
+def positions(telemetry: Telemetry) -> dict[str, int]:
+    return {name: position for position, name in enumerate(telemetry.subscribers)}
+
+
+def notable(telemetry: Telemetry, count: int) -> list[str]:
+    """Subscribers to offer: the longest attacker and a benign one, then the first `count`."""
+    names = telemetry.subscribers
+    first: list[int] = []
     if telemetry.attack is not None:
-        found[telemetry.subscriber[telemetry.attack]] = True
-    return found
+        attacks = np.bincount(telemetry.subscriber[telemetry.attack], minlength=len(names))
+        first = [int(attacks.argmax()), int(attacks.argmin())]
+    return list(dict.fromkeys([*(names[n] for n in first), *names[:count]]))

@@ -25,6 +25,19 @@ class Distribution(NamedTuple):
     def zero_share(self, name: str) -> float:
         return 1 - float(self.counts[name].sum()) / self.rows[name]
 
+    def ticks(self) -> Doubles:
+        """Round values within the edges: powers of ten, or even steps where those are too few."""
+        low, high = from_signed_log(self.edges[[0, -1]])
+        powers = 10.0 ** np.arange(39)
+        round_ = np.concatenate([-powers[::-1], [0], powers])
+        within = round_[(low <= round_) & (round_ <= high)]
+        within = within[np.abs(within) != 1] if high - low > 1e4 else within
+        return within if len(within) >= 3 else from_signed_log(self.edges[:: BINS // 4])
+
+
+def from_signed_log(logs: Doubles) -> Doubles:
+    return np.sign(logs) * (10 ** np.abs(logs) - 1)
+
 
 def signed_log(values: Doubles) -> Doubles:
     return np.sign(values) * np.log10(1 + np.abs(values))
@@ -39,7 +52,7 @@ def distribution(telemetry: Telemetry, feature: int) -> Distribution:
         classes = {"benign": values[~telemetry.attack], "attack": values[telemetry.attack]}
     low, high = signed_log(np.array([values.min(), values.max()], np.float64))
     edges = np.linspace(low, max(high, low + 0.1), BINS + 1)
-    inner = (np.sign(edges) * (10 ** np.abs(edges) - 1))[1:-1].astype(np.float32)
+    inner = from_signed_log(edges)[1:-1].astype(np.float32)
     counts, rows = {}, {}
     for name, own in classes.items():
         if len(own):

@@ -1,0 +1,150 @@
+"""What every request passes before Streamlit sees it: host, origin and login."""
+
+import asyncio
+import os
+import pwd
+import secrets
+import time
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, urlsplit
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.middleware.sessions import SessionMiddleware
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from cellward.alerts.settings import is_loopback
+from cellward.dashboards.analysts import Analysts
+from cellward.dashboards.markup import TEMPLATES
+from cellward.errors import CellwardError
+
+ANALYST = "x-cellward-analyst"
+"""The header in which the gate, and nobody else, tells a page who is looking."""
+LOGIN_SECONDS = 12 * 3600
+_LONGEST_FORM = 2048
+_MOST_WAITING = 8
+_HEADERS = {
+    # The browser itself then refuses to load from, or send to, any other place.
+    "content-security-policy": "default-src 'self' blob: data: 'unsafe-inline' 'unsafe-eval'; "
+    "frame-ancestors 'none'; form-action 'self'; base-uri 'self'",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+}
+
+
+def guarded(app: ASGIApp, analysts: Path | None, *, tls: bool = False) -> ASGIApp:
+    """Without a file of `analysts`, whoever is on this machine works under the user's name."""
+    key = secrets.token_hex(32)
+    gate = _Gate(app, analysts)
+    return SessionMiddleware(gate, key, "cellward", LOGIN_SECONDS, "/", "lax", https_only=tls)
+
+
+class _Gate:
+    def __init__(self, app: ASGIApp, analysts: Path | None) -> None:
+        self._app, self._analysts = app, analysts
+        self._logins: dict[str, tuple[str, str, float]] = {}
+        """By token: the name, its password's hash at the time, and when the login ends."""
+        self._checking, self._waiting = asyncio.Lock(), 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        connection = HTTPConnection(scope)
+
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        async def while_admitted() -> Message:
+            message = await receive()
+            gone = scope["type"] == "websocket" and self._name(connection) is None
+            return {"type": "websocket.disconnect", "code": 1008} if gone else message
+
+        answer = self._refusal(connection) or await self._login_pages(connection, receive)
+        if answer is None and (name := self._name(connection)) is not None:
+            MutableHeaders(scope=scope)[ANALYST] = quote(name)
+            return await self._app(scope, while_admitted, marked)
+        if scope["type"] == "websocket":
+            return await WebSocketClose(1008)(scope, receive, send)
+        return await (answer or _form(HTTPStatus.UNAUTHORIZED))(scope, receive, marked)
+
+    def _refusal(self, connection: HTTPConnection) -> Response | None:
+        """Another site's page must get nothing, even under a name that resolves to this machine.
+
+        Streamlit would also answer a foreign origin by asking the internet for its own address.
+        """
+        host, origin = connection.headers.get("host", ""), connection.headers.get("origin")
+        try:
+            local = is_loopback(urlsplit(f"//{host}").hostname or "")
+            same = origin is None or urlsplit(origin).netloc == host
+        except ValueError:
+            local = same = False
+        if same and (local or self._analysts):
+            return None
+        reason = "Open the dashboard at the address that it printed. A proxy needs --analysts."
+        return PlainTextResponse(reason, HTTPStatus.FORBIDDEN)
+
+    def _name(self, connection: HTTPConnection) -> str | None:
+        if self._analysts is None:
+            return _local_user()
+        name, hashed, until = self._logins.get(connection.session.get("token", ""), ("", "", 0))
+        valid = time.monotonic() < until and self._known().passwords.get(name) == hashed
+        return name if valid else None
+
+    def _known(self) -> Analysts:
+        """Read each time, so that a removal holds at once. A damaged file admits nobody."""
+        assert self._analysts is not None
+        try:
+            return Analysts.load(self._analysts)
+        except (CellwardError, OSError):
+            return Analysts()
+
+    async def _login_pages(self, connection: HTTPConnection, receive: Receive) -> Response | None:
+        if self._analysts is None or connection.scope["type"] != "http":
+            return None
+        request = Request(connection.scope, receive)
+        if request.url.path == "/logout":
+            self._logins.pop(request.session.pop("token", ""), None)
+            return RedirectResponse("/", HTTPStatus.SEE_OTHER)
+        if request.url.path != "/login" or request.method != "POST":
+            return None
+        length = request.headers.get("content-length", "")
+        sized = length.isdecimal() and "transfer-encoding" not in request.headers
+        if not sized or int(length) > _LONGEST_FORM:
+            return _form(HTTPStatus.BAD_REQUEST, "That name or password is too long.")
+        form = dict(parse_qsl((await request.body()).decode("latin-1")))
+        return await self._log_in(request, form.get("name", ""), form.get("password", ""))
+
+    async def _log_in(self, request: Request, name: str, password: str) -> Response:
+        if self._waiting >= _MOST_WAITING:
+            return _form(HTTPStatus.TOO_MANY_REQUESTS, "Too many attempts: try again in a minute.")
+        self._waiting += 1
+        try:
+            async with self._checking:
+                known = self._known()
+                if not await run_in_threadpool(known.admits, name, password):
+                    await asyncio.sleep(1)  # One guess a second, for everybody together.
+                    return _form(HTTPStatus.UNAUTHORIZED, "The name or the password is wrong.")
+        finally:
+            self._waiting -= 1
+        now, token = time.monotonic(), secrets.token_hex(16)
+        self._logins = {key: login for key, login in self._logins.items() if now < login[2]}
+        self._logins[token] = name, known.passwords[name], now + LOGIN_SECONDS
+        request.session["token"] = token
+        return RedirectResponse("/", HTTPStatus.SEE_OTHER)
+
+
+def _form(status: HTTPStatus, trouble: str = "") -> Response:
+    return HTMLResponse(TEMPLATES.get_template("login.html").render(trouble=trouble), status)
+
+
+def _local_user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # A container may run under a number that has no name.
+        return f"user {os.getuid()}"

@@ -1,0 +1,146 @@
+"""What pages are made of. Use these for any text that a user or telemetry supplied.
+
+Streamlit's own titles, captions, labels and messages read Markdown, and its data frames offer a
+CSV download that guards against no formula.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import streamlit as st
+from plotly.graph_objects import Figure
+from streamlit.delta_generator import DeltaGenerator
+
+from cellward.dashboards import markup, session
+from cellward.errors import CellwardError
+from cellward.studies.workspace.desks import Desks
+from cellward.studies.workspace.opening import Workspace
+from cellward.studies.workspace.table import Table
+
+Row = Mapping[str, object]
+"""By heading. A heading that ends in a space holds numbers, and is set to the right."""
+
+
+class Tile(NamedTuple):
+    label: str
+    value: str
+    note: str = ""
+    tone: str = ""
+
+
+class Clicks(NamedTuple):
+    opened: str | None
+    picked: list[str]
+
+
+def draw(macro: str, *arguments: object, **named: object) -> None:
+    st.html(str(markup.render(macro, *arguments, **named)))
+
+
+def header(title: str, subtitle: str = "") -> None:
+    draw("header", title, subtitle)
+    show_outcome()
+
+
+def show_outcome() -> None:
+    """In a container that is always there, so that nothing after it is drawn anew."""
+    with st.container(key="outcome"):
+        if outcome := session.outcome():
+            draw("notice", outcome[1], "good" if outcome[0] else "bad")
+
+
+def tiles(*shown: Tile) -> None:
+    draw("tiles", shown)
+
+
+def notice(text: str, tone: str = "info") -> None:
+    draw("notice", text, tone)
+
+
+def note(text: str) -> None:
+    draw("note", text)
+
+
+def empty(title: str, advice: str, command: str = "") -> None:
+    """There is nothing to show: say why, and what to do."""
+    draw("empty", title, advice, command)
+
+
+def card(title: str, text: str = "") -> DeltaGenerator:
+    box = st.container(border=True, height="stretch")
+    with box:
+        draw("heading", title, text)
+    return box
+
+
+def table(rows: Sequence[Row]) -> None:
+    draw("table", rows)
+
+
+def clickable(rows: Mapping[str, Row], key: str, *, pick: bool = False) -> Clicks:
+    """Rows by their ids. Ticks belong to ids, so they survive when rows come and go."""
+    component = st.components.v2.component(
+        "rows", js=markup.source("rows.js"), isolate_styles=False
+    )
+    html = markup.render("table", list(rows.values()), list(rows), pick)
+    found = component(
+        key=key, data=str(html), on_opened_change=lambda: None, on_picked_change=lambda: None
+    )
+    picked = [id for id in found.get("picked") or () if id in rows]
+    return Clicks(found.get("opened"), picked)
+
+
+def chart(figure: Figure, key: str, height: int = 300) -> None:
+    figure.update_layout(
+        title_text="",
+        height=height,
+        template="streamlit",
+        uirevision=key,
+        margin={"l": 0, "r": 8, "t": 28, "b": 0},
+        legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
+    )
+    st.plotly_chart(figure, key=key, config={"displayModeBar": False})
+
+
+@contextmanager
+def errors_shown(tone: str = "bad") -> Iterator[None]:
+    try:
+        yield
+    except (CellwardError, OSError) as error:
+        notice(str(error), tone)
+
+
+def troubles(desks: Desks) -> None:
+    for edge, why in desks.troubles.items():
+        notice(f"{edge} is left out. {why}", "bad")
+
+
+def telemetry(workspace: Workspace) -> Table | None:
+    """The telemetry, or else None after saying why there is none."""
+    feed, table = workspace.feed, workspace.table
+    if feed and feed.trouble:
+        stale = "This is an earlier reading. " * (table is not None)
+        notice(f"{stale}{feed.trouble} The dashboard keeps trying.", "bad")
+    if table is None and feed:
+        if not feed.trouble:
+            empty(
+                "Reading the telemetry…",
+                "This page fills in by itself. Add since= to the URL to read less.",
+            )
+        _until_read(workspace, feed.trouble)
+    elif table is None:
+        why = "Edges keep their telemetry" if workspace.live else "A run holds no telemetry"
+        empty(
+            "No telemetry is open",
+            f"{why if workspace.edges else 'None was named'}. Start the dashboard again with a "
+            "file, or with the URL of InfluxDB.",
+            f"cellward dashboard {'RUN ' * bool(workspace.run)}--data FILE",
+        )
+    return table
+
+
+@st.fragment(run_every=1)
+def _until_read(workspace: Workspace, trouble: str | None) -> None:
+    if workspace.table or (workspace.feed and workspace.feed.trouble != trouble):
+        st.rerun()

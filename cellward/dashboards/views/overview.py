@@ -1,0 +1,213 @@
+"""Is anything wrong, and where?"""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import streamlit as st
+
+from cellward.alerts.records import Campaign, Filter, Status
+from cellward.dashboards import charts, parts, session
+from cellward.dashboards.listing import list_cases, no_detector
+from cellward.dashboards.markup import badge, counted, render, when
+from cellward.dashboards.parts import Tile
+from cellward.studies.workspace.desks import NEWEST, WAITING, Desks, Queue, incidents_over_time
+from cellward.studies.workspace.health import Account, Health, health
+from cellward.studies.workspace.opening import Workspace
+from cellward.telemetry.exploring.series import cells_over_time, whole_span
+from cellward.telemetry.units import amount, duration
+
+REFRESH_SECONDS = 5
+_LISTED = 6
+_INCIDENTS = "Incidents going on"
+
+
+def show(workspace: Workspace) -> None:
+    live = workspace.live or workspace.feed is not None
+    st.fragment(_page, run_every=REFRESH_SECONDS if live else None)(workspace, live)
+
+
+def _page(workspace: Workspace, live: bool) -> None:
+    table, desks = workspace.table, workspace.desks()
+    subtitle = "A study of recorded telemetry"
+    if live:
+        subtitle = f"Live, as of {when(datetime.now(UTC))}"
+    elif table:
+        subtitle = "Recorded from {} to {}".format(*map(when, table.once(whole_span)))
+    parts.header("Overview", subtitle)
+    with parts.errors_shown():
+        statuses = desks.gather(lambda desk: desk.status())
+        waiting = desks.queue(Filter(states=WAITING))
+        campaigns = desks.campaigns(waiting.cases)
+        edges = [health(*entry) for entry in statuses.items()] if workspace.live else []
+        drifts = [f"{edge.edge}: {edge.drift}" for edge in edges if edge.drift]
+        drifts += map(str, workspace.drifts())
+        with st.container(key="troubles"):
+            parts.troubles(desks)
+            if workspace.feed or (not (table or workspace.live) and workspace.run):
+                parts.telemetry(workspace)
+            for drift in drifts[-3:]:
+                parts.notice(drift, "warning")
+        if not workspace.edges:
+            no_detector(workspace)
+        else:
+            parts.tiles(*_tiles(workspace, statuses, campaigns, edges, drifts))
+            _attention(workspace, waiting, answered=bool(statuses))
+        left, right = st.columns([3, 2]) if workspace.edges else (st.container(), None)
+        with left:
+            _cells(workspace, desks)
+        if right:
+            with right:
+                _campaigns(campaigns, several=len(workspace.edges) > 1)
+        if workspace.live:
+            _edges(edges, desks)
+
+
+def _tiles(
+    workspace: Workspace,
+    statuses: dict[str, Status],
+    campaigns: Sequence[tuple[str, Campaign]],
+    edges: Sequence[Health],
+    drifts: Sequence[str],
+) -> list[Tile]:
+    states = sum((Counter(status.incidents) for status in statuses.values()), Counter[str]())
+    watched = (
+        any(edge.replicas for edge in edges) if workspace.live else workspace.table is not None
+    )
+    tiles = [
+        Tile(
+            "Open incidents",
+            f"{states['open']:,}" if statuses else "–",
+            f"{states['acknowledged']:,} more acknowledged",
+            "bad" if states["open"] else "good" * watched,
+        ),
+        Tile(
+            "Campaigns",
+            f"{len(campaigns):,}" if statuses else "–",
+            counted(sum(one.subscribers for _, one in campaigns), "subscriber"),
+            "bad" * bool(campaigns),
+        ),
+    ]
+    if workspace.live:
+        well, all_ = sum(not edge.troubles for edge in edges), len(workspace.edges)
+        lags = [edge.lag_seconds for edge in edges if edge.lag_seconds is not None]
+        seen = counted(sum(edge.subscribers for edge in edges), "subscriber")
+        tiles.append(
+            Tile("Healthy edges", f"{well} of {all_}", seen, "good" if well == all_ else "bad")
+        )
+        tiles.append(Tile("Lag", duration(max(lags)) if lags else "–", "at the slowest edge"))
+    elif table := workspace.table:
+        rows, subscribers = len(table.telemetry.time), len(table.telemetry.subscribers)
+        tiles.append(Tile("Subscribers", f"{subscribers:,}", counted(rows, "row")))
+    if drifts:
+        tiles.append(Tile("Drift", "Yes", "train on recent data", "warning"))
+    else:
+        tiles.append(Tile("Drift", "None" if watched else "–", "in the scores of all subscribers"))
+    accounts = workspace.accounts or [edge.account for edge in edges if edge.account]
+    return [*tiles, _privacy_left(workspace, accounts)]
+
+
+def _privacy_left(workspace: Workspace, accounts: Sequence[Account]) -> Tile:
+    if accounts:
+        least = min(accounts, key=lambda account: account.left)
+        scope = "this period" if workspace.live else "spent on training"
+        return Tile(
+            "Privacy left",
+            f"ε = {least.left:.2f}",
+            f"of {least.budget:g} per {least.unit}, {scope}",
+        )
+    if workspace.run and not workspace.live and workspace.run.record.budget is None:
+        return Tile("Privacy", "None", "trained without noise", "warning")
+    return Tile("Privacy left", "–", "no ledger is in sight")
+
+
+def _attention(workspace: Workspace, waiting: Queue, *, answered: bool) -> None:
+    cases = [case for case in waiting.cases if not case.incident.silenced][:_LISTED]
+    with parts.card("Needs attention", "The most severe incidents without a verdict. Click one."):
+        if cases:
+            list_cases(workspace, cases, "attention", full=False)
+            if st.button(
+                f"All {waiting.total:,}", type="tertiary", icon=":material/arrow_forward:"
+            ):
+                session.go("incidents")
+        elif answered:
+            parts.empty("Nothing is waiting", "Closed and silenced incidents are under Incidents.")
+        else:
+            parts.empty("No edge answers", "Their incidents appear here as soon as one does.")
+
+
+def _cells(workspace: Workspace, desks: Desks) -> None:
+    table = workspace.table
+    features = table.telemetry.mapping.features if table else ()
+    choices = [-1] * bool(workspace.edges) + list(range(len(features)))
+    if not choices:
+        return
+    with st.container(border=True, height="stretch"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            parts.draw("heading", "Cells over time", "")
+            feature = st.selectbox(
+                "Measure",
+                choices,
+                format_func=lambda n: _INCIDENTS if n < 0 else f"Mean {features[n]}",
+                key="cells-measure",
+                label_visibility="collapsed",
+                width=220,
+                persist_state="session",
+            )
+        if table and feature >= 0:
+            grid, colour = table.once(cells_over_time, feature), charts.BLUE
+        elif (queue := desks.queue(Filter())).cases:
+            span = table.once(whole_span) if table else None
+            grid, colour = incidents_over_time(queue.cases, span), charts.RED
+            if queue.total > len(queue.cases):
+                parts.note(f"Of each edge's newest {NEWEST:,} incidents.")
+        else:
+            parts.empty("No incident so far", "Each cell gets a row once it has one.")
+            return
+        parts.chart(
+            charts.heat(grid, colour), f"cells-{feature}", 90 + 24 * max(len(grid.cells), 3)
+        )
+
+
+def _campaigns(campaigns: Sequence[tuple[str, Campaign]], *, several: bool) -> None:
+    with parts.card("Campaigns", "Many subscribers in one cell at one time."):
+        if not campaigns:
+            parts.empty("No open campaign", "The waiting incidents, if any, stand alone.")
+            return
+        rows = {
+            one.id: {
+                "Severity": badge(one.severity),
+                "Cell": render("name", f"{one.cell} at {edge}" if several else f"cell {one.cell}"),
+                "Since": when(one.start),
+                "Subscribers ": f"{one.subscribers:,}",
+            }
+            for edge, one in campaigns[:_LISTED]
+        }
+        if opened := parts.clickable(rows, "campaigns").opened:
+            session.go("incidents", campaign=opened)
+        if len(campaigns) > _LISTED:
+            parts.note(f"The {_LISTED} largest of {len(campaigns)}.")
+
+
+def _edges(edges: Sequence[Health], desks: Desks) -> None:
+    rows: list[parts.Row] = [
+        {
+            "Edge": render("name", edge.edge),
+            "Health": badge("trouble", "bad") if edge.troubles else badge("healthy", "good"),
+            "Replicas ": edge.replicas,
+            "Subscribers ": f"{edge.subscribers:,}",
+            "Rows a second ": None if (rate := edge.records_per_second) is None else amount(rate),
+            "Lag ": None if edge.lag_seconds is None else duration(edge.lag_seconds),
+            "Backlog ": None if edge.lag_records is None else f"{edge.lag_records:,}",
+            "Model": edge.newest and edge.newest.model,
+            "Trouble": " ".join(edge.troubles) or None,
+        }
+        for edge in edges
+    ]
+    rows += [
+        {"Edge": render("name", edge), "Health": badge("unreachable", "bad")}
+        for edge in desks.troubles
+        if edge not in (one.edge for one in edges)
+    ]
+    with parts.card("Edges"):
+        parts.table(rows)

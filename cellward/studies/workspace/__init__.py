@@ -1,0 +1,1 @@
+"""What an analyst works with: a run, telemetry, live edges and their aggregator."""

@@ -1,0 +1,103 @@
+"""How each edge fares, and what is left of its privacy budget."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from cellward.alerts.records import ReplicaStatus, Status
+from cellward.privacy.ledger import Ledger
+from cellward.privacy.plan import Unit
+from cellward.studies.run import Run, ledger_path
+
+SILENT_AFTER = timedelta(minutes=2)
+DRIFT = "drift"
+"""The kind of an edge's notice of drift."""
+
+
+class Account(NamedTuple):
+    """One edge's ledger."""
+
+    edge: str
+    unit: str
+    budget: float
+    spent: float
+    """In the current period."""
+    total: float
+    """Over all periods."""
+
+    @property
+    def left(self) -> float:
+        return max(self.budget - self.spent, 0)
+
+
+class Health(NamedTuple):
+    edge: str
+    troubles: list[str]
+    replicas: int
+    subscribers: int
+    records_per_second: float | None
+    lag_seconds: float | None
+    lag_records: int | None
+    drift: str | None
+    newest: ReplicaStatus | None
+    account: Account | None
+
+
+def health(edge: str, status: Status, now: datetime | None = None) -> Health:
+    """Replicas that have fallen silent are left out of the figures."""
+    since = (now or datetime.now(UTC)) - SILENT_AFTER
+    alive = [replica for replica in status.replicas if replica.at >= since]
+    newest = max(status.replicas, key=lambda replica: replica.at, default=None)
+    troubles = [notice.message for notice in status.notices if notice.kind != DRIFT]
+    troubles += [f"Sink {sink.name}: {sink.trouble}" for sink in status.sinks if sink.trouble]
+    if not alive:
+        troubles.insert(0, "No replica reports: check the edge's log, and its clock.")
+    rates = [r.records_per_second for r in alive if r.records_per_second is not None]
+    behind = [r.lag_records for r in alive if r.lag_records is not None]
+    return Health(
+        edge=edge,
+        troubles=troubles,
+        replicas=len(alive),
+        subscribers=sum(replica.subscribers for replica in alive),
+        records_per_second=sum(rates) if rates else None,
+        lag_seconds=max((r.lag_seconds for r in alive if r.lag_seconds is not None), default=None),
+        lag_records=sum(behind) if behind else None,
+        drift=next((one.message for one in status.notices if one.kind == DRIFT), None),
+        newest=newest,
+        account=newest and _account(edge, newest),
+    )
+
+
+def _account(edge: str, replica: ReplicaStatus) -> Account | None:
+    budget, left = replica.epsilon_budget, replica.epsilon_left
+    if replica.unit is None or budget is None or left is None:
+        return None
+    return Account(
+        edge, replica.unit, budget, budget - left, replica.epsilon_total or budget - left
+    )
+
+
+def run_accounts(run: Run) -> list[Account]:
+    """Empty for a run without privacy, or one that was copied without its ledgers."""
+    accounts = []
+    for number, edge in enumerate(run.record.edges):
+        if (path := ledger_path(run.folder, number)).exists():
+            ledger = Ledger(path)
+            spent = ledger.spent()
+            accounts.append(Account(edge, ledger.budget.unit, ledger.budget.epsilon, spent, spent))
+    return accounts
+
+
+def in_plain_words(epsilon: float, unit: Unit | str) -> str:
+    """What an ε promises, leaving aside its tiny δ."""
+    guess = 1 / (1 + math.exp(-epsilon))
+    what, caveat = "any one subscriber's telemetry", ""
+    if unit != "subscriber":
+        what = "any one window of telemetry"
+        caveat = " A subscriber has many windows, and is protected far less as a whole."
+    right = f"at most {math.ceil(guess * 100)} times in 100" if guess < 0.99 else "almost always"
+    verb = "is" if guess < 0.99 else "may be"
+    return (
+        f"With ε = {epsilon:.3g} per {unit}, someone who sees all that the edges sent, and must "
+        f"guess whether {what} was used, {verb} right {right}. A coin is right 50 times.{caveat}"
+    )
