@@ -39,8 +39,8 @@ COLUMNS = {
 }
 EDGES = ("north", "south", "west")
 
-_SUBSCRIBERS = 100
-_QUIET_MINUTES, _ATTACK_MINUTES = 15, 8
+_SUBSCRIBERS = 200
+_QUIET_MINUTES, _ATTACK_MINUTES = 15, 10
 _ANY_UE = {"event": "ABNORMAL_BEHAVIOUR", "tgtUe": {"anyUe": True}, "exptAnaType": "COMMUN"}
 
 
@@ -99,7 +99,7 @@ def show(folder: Path, kafka: Broker, influxdb: Database, say: Callable[[str], o
         play(attacking=False)
 
         say("Starting the aggregator, three trustees and three edges.")
-        training = {"features": list(NCSRD_FEATURES), "partitioned": True, "recipe": {"rounds": 30}}
+        training = {"features": list(NCSRD_FEATURES), "partitioned": True}
         federation.configure("aggregator", training=training)
         for member in federation.roster.members:
             if member.role != "edge":

@@ -162,8 +162,6 @@ class ReplicaStatus(Settings):
     dead_letters: int = 0
     lag_records: int | None = None
     lag_seconds: float | None = None
-    drift: dict[str, float] = Field(default_factory=dict)
-    """By KPI."""
     unit: str | None = None
     epsilon_budget: float | None = None
     epsilon_left: float | None = None

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from cellward.alerts.drift import Drift
 from cellward.arrays import Doubles
 from cellward.errors import CellwardError
 
@@ -29,6 +30,7 @@ class Health(Collector):
         """Only the scoring loop writes them."""
         self.troubles: dict[str, str | None] = {"source": "The edge is starting."}
         self.subscribers = self.lanes = 0
+        self.drift: Drift | None = None
         self.backlog: int | None = None
         self.delay: float | None = None
         """Of the last batch's median row, in seconds."""

@@ -121,7 +121,8 @@ class Pipeline:
     def _follow_model(self) -> None:
         detector, tracker = self._detector(), self._tracker
         if detector and tracker and detector.window == tracker.detector.window:
-            tracker.detector = detector
+            if detector is not tracker.detector:
+                tracker.use(detector)
         elif detector and self._owner and self._lanes:  # The rings need another size.
             self._save_now()
             self._restore()
@@ -186,7 +187,7 @@ class Pipeline:
                     self._medians[lane].append(int(middle))
             tracker.sweep({lane: median_low(times) for lane, times in self._medians.items()})
             found, roll, suspects = tracker.findings(), tracker.roll.table(), tracker.suspects()
-            self._health.subscribers = roll.height
+            self._health.subscribers, self._health.drift = roll.height, tracker.drift()
         point = Checkpoint(self._owner, self._segment, self._feed.positions(), roll, {}, [], False)
         self._writing = self._writer.submit(self._write, point, rows, found, suspects, self._dead)
         self._rows, self._dead, self._unsaved = [], [], False

@@ -10,10 +10,10 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from cellward.arrays import Flags, Indices
+from cellward.arrays import Flags, Floats, Indices
 
 ROW = np.dtype([("time", "i8"), ("score", "f4"), ("cell", "i4"), ("segment", "i8")])
-"""`score` is NaN until the row is scored. `segment` is the checkpoint that stores the row."""
+"""`score` is NaN until the row is scaled and scored. `segment` is the checkpoint that stores the row."""
 RING = np.dtype([(name, "i8") for name in ("size", "settled", "oldest", "newest", "segment")])
 """The times of the last settled, the first and the last row, and the oldest segment in use."""
 NEVER = -1
@@ -24,11 +24,17 @@ class Rows(NamedTuple):
     """(rows,) of `ROW`."""
     values: NDArray[Any]
     """(rows, features) as they came: NaN where empty, and counters not yet rates."""
+    scaled: Floats
+    """(rows, features) as the model reads them. Kept, since a row is part of many windows."""
 
     @classmethod
-    def zeros(cls, rows: int, features: int, dtype: type) -> "Rows":
+    def blank(cls, rows: int, features: int, dtype: type) -> "Rows":
         """Memory is only taken as it is written."""
-        return cls(np.zeros(rows, ROW), np.zeros((rows, features), dtype))
+        shape = rows, features
+        return cls(np.empty(rows, ROW), np.empty(shape, dtype), np.empty(shape, np.float32))
+
+    def first(self, count: int) -> "Rows":
+        return Rows(self.facts[:count], self.values[:count], self.scaled[:count])
 
 
 @numba.njit(cache=True, nogil=True)
@@ -126,14 +132,17 @@ def settle(
 @numba.njit(cache=True, inline="always")
 def _copy(source: Rows, start: int, stop: int, target: Rows, at: int) -> int:
     width = source.values.shape[1]
-    facts_from, facts_to = source.facts[start:stop], target.facts[at:]
-    for row in range(stop - start):
-        facts_to[row] = facts_from[row]
-    values_from = source.values.reshape(-1)[start * width : stop * width]
-    values_to = target.values.reshape(-1)[at * width :]
-    for value in range(len(values_from)):
-        values_to[value] = values_from[value]
+    _move(source.facts[start:stop], target.facts[at:])
+    _move(source.values.ravel()[start * width : stop * width], target.values.ravel()[at * width :])
+    _move(source.scaled.ravel()[start * width : stop * width], target.scaled.ravel()[at * width :])
     return at + stop - start
+
+
+@numba.njit(cache=True, inline="always")
+def _move(source: NDArray[Any], target: NDArray[Any]) -> None:
+    """Numba's assignment of slices is several times slower than this loop."""
+    for item in range(len(source)):
+        target[item] = source[item]
 
 
 @numba.njit(cache=True)

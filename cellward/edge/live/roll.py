@@ -60,13 +60,12 @@ class Roll:
 
     def cell_numbers(self, cells: pl.Series) -> Indices:
         """(rows,) positions in `cells`. Past the limit a cell counts as unknown."""
-        names = cells.unique()
-        for name in names:
-            if name not in self._cell and len(self.cells) < _MOST_CELLS:
+        names = cells.to_list()
+        for name in set(names).difference(self._cell):
+            if len(self.cells) < _MOST_CELLS:
                 self._cell[name] = len(self.cells)
                 self.cells.append(name)
-        numbers = pl.Series([self._cell.get(name, 0) for name in names], dtype=pl.Int64)
-        return cells.replace_strict(names, numbers, default=0).to_numpy()
+        return np.fromiter(map(self._cell.get, names, repeat(0)), np.int64, len(names))
 
     def table(self) -> pl.DataFrame:
         """All that a checkpoint needs besides the rows themselves."""

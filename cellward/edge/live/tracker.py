@@ -9,9 +9,11 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from cellward.alerts.drift import Drift, DriftWatch
 from cellward.alerts.evidence import Episodes, accumulate
 from cellward.alerts.incidents import Incident, as_incidents
-from cellward.arrays import Indices
+from cellward.arrays import Floats, Indices
+from cellward.detector.scaling import scale
 from cellward.edge.live.detector import Detector
 from cellward.edge.live.rings import Rows, merge, settle
 from cellward.edge.live.roll import Roll
@@ -57,8 +59,6 @@ class Tracker:
         most_subscribers: int,
         keep_scores: bool = False,
     ) -> None:
-        self.detector = detector
-        """May be replaced by one with the same window."""
         self.roll = Roll(most_subscribers)
         self.listened = 0.0
         """Seconds in which rows were arriving. The caller advances it."""
@@ -67,8 +67,19 @@ class Tracker:
         self._context = max(detector.window - 1, 1) + _ROWS_IN_GAP * bool(mapping.counters)
         self._room = self._context + math.ceil(_ROWS_IN_GAP * lateness / mapping.max_gap) + 2
         self._shape = len(mapping.features), np.float64 if mapping.counters else np.float32
-        self._stored = Rows.zeros(most_subscribers * self._room, *self._shape)
+        self._stored = Rows.blank(most_subscribers * self._room, *self._shape)
         self._found = Findings()
+        self.use(detector)
+
+    def use(self, detector: Detector) -> None:
+        """From the next row on. Its window must be that of the first detector."""
+        self.detector = detector
+        self._watch = DriftWatch(detector.threshold, detector.window, self._mapping.max_gap)
+
+    def drift(self) -> Drift | None:
+        """The latest."""
+        del self._watch.drifts[:-1]
+        return next(iter(self._watch.drifts), None)
 
     def named(self, rows: pl.DataFrame) -> pl.DataFrame:
         """An RNTI is unique only in its cell: any but the first cell to use it goes in the name."""
@@ -92,7 +103,7 @@ class Tracker:
     def settle(self, slots: Indices | None = None) -> None:
         """Wait no longer for the late rows of these subscribers, or of all."""
         slots = self.roll.in_use() if slots is None else slots
-        none = Rows.zeros(0, *self._shape)
+        none = Rows.blank(0, *self._shape)
         for start in range(0, len(slots), _SUBSCRIBERS_AT_ONCE):
             some = slots[start : start + _SUBSCRIBERS_AT_ONCE]
             self._advance(some, none, np.zeros(len(some) + 1, np.int64), -1)
@@ -155,14 +166,14 @@ class Tracker:
     ) -> Iterator[tuple[Indices, Rows, Indices]]:
         """Some subscribers' slots at a time, the sorted rows, and where each one's begin."""
         slots = self.roll.slots(rows["entity"].to_list())
-        new = Rows.zeros(rows.height, *self._shape)
+        new = Rows.blank(rows.height, *self._shape)
         new.facts["time"], new.facts["segment"] = rows["time"].to_numpy(), segment
         new.facts["cell"] = self.roll.cell_numbers(rows["cell"])
         for number, name in enumerate(feature_columns(self._mapping)):
             new.values[:, number] = rows[name].to_numpy()
         order = np.lexsort((new.facts["time"], slots))[np.count_nonzero(slots < 0) :]
         self._notes[CROWDED_OUT] += rows.height - len(order)
-        slots, new = slots[order], Rows(new.facts.take(order), new.values.take(order, 0))
+        slots, new = slots[order], Rows(*(part.take(order, 0) for part in new))
         self.roll.lane[slots] = rows["lane"].to_numpy()[order]
         bounds = np.append(np.flatnonzero(np.diff(slots, prepend=-1)), len(slots))
         for a, b in pairwise([*range(0, len(bounds) - 1, _SUBSCRIBERS_AT_ONCE), len(bounds) - 1]):
@@ -171,10 +182,9 @@ class Tracker:
     def _merged(self, slots: Indices, new: Rows, bounds: Indices) -> tuple[Rows, Indices, Indices]:
         rings, counters = self.roll.rings, bool(self._mapping.counters)
         size = rings["size"][slots].sum() + bounds[-1] - bounds[0]
-        facts, values = self._stored
-        block = Rows(np.empty(size, facts.dtype), np.empty((size, values.shape[1]), values.dtype))
+        block = Rows.blank(size, *self._shape)
         starts, late = merge(self._stored, rings, slots, new, bounds, block, counters)
-        return Rows(block.facts[: starts[-1]], block.values[: starts[-1]]), starts, late
+        return block.first(starts[-1]), starts, late
 
     def _store(
         self, block: Rows, starts: Indices, slots: Indices, ends: Indices, lateness: int
@@ -193,10 +203,16 @@ class Tracker:
         ends = window_ends(rows, detector.window)
         ends = ends[rows.time[ends] > roll.rings["settled"][rows.subscriber[ends]]]
         verdicts = block.facts["score"]
-        if len(fresh := ends[np.isnan(verdicts[ends])]):
-            scores = detector.model.score(rows.values, fresh)
-            alerts = scores > np.float64(detector.threshold)
-            verdicts[fresh] = np.where(alerts, scores, _QUIET)
+        unscored = np.isnan(verdicts)
+        changed = np.flatnonzero(unscored)
+        block.scaled[changed] = scale(np.nan_to_num(rows.values[changed], copy=False))
+        if not self._mapping.counters:  # Otherwise a later row may still give a first one its rate.
+            verdicts[changed] = _QUIET
+        if len(fresh := ends[unscored[ends]]):
+            scores = detector.score(block.scaled, fresh)
+            alerts = scores > np.float64(detector.threshold.value)
+            counted = self._watch.discounted(rows.subscriber[fresh], rows.time[fresh], scores)
+            verdicts[fresh] = np.where(alerts, counted, _QUIET)
             self._notes[WINDOWS] += len(fresh)
             if self._keep_scores:
                 table = self._identified(rows, fresh)
@@ -212,20 +228,18 @@ class Tracker:
             self._found.raising.append(self._windows(block, rows, due[raised], starts))
 
     def _accumulate(
-        self, state: Episodes, owners: Indices, times: Indices, verdicts: np.ndarray
+        self, state: Episodes, owners: Indices, times: Indices, verdicts: Floats
     ) -> Episodes:
         return accumulate(state, owners, times, verdicts, _QUIET, self.detector.window, self._gap)
 
     def _telemetry(self, block: Rows, owners: Indices) -> Telemetry:
-        """Its subscribers are slots, in no order."""
+        """Its subscribers are slots, in no order, and its empty values are still NaN."""
         mapping, time = self._mapping, np.ascontiguousarray(block.facts["time"])
         values = block.values.astype(np.float32, copy=bool(mapping.counters))
         for name in mapping.counters:
             column = mapping.features.index(name)
             readings = block.values[:, column]
             values[:, column] = counter_rates(readings, owners, time, mapping.max_gap, Counter())
-        if (empty := np.isnan(values)).any():
-            values = np.where(empty, np.float32(0), values)
         return Telemetry(mapping, (), owners, time, values, None, (), None, {})
 
     def _identified(self, rows: Telemetry, some: Indices) -> pl.DataFrame:

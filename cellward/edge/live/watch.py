@@ -18,12 +18,14 @@ from cellward.edge.live.tracker import CROWDED_OUT
 from cellward.errors import CellwardError
 from cellward.telemetry.streams.kafka_feed import SKIPPED
 
+DRIFT = "drift"
+
 _LOSSES = {
     CROWDED_OUT: "Some subscribers go unscored: raise live.most_subscribers, or add a replica.",
     SKIPPED: "The broker deleted messages before the edge read them: raise the topic's retention.",
 }
-_LOSS_SECONDS = 600
-"""How long the notice of a loss stays up."""
+_NOTICE_SECONDS = 600
+"""How long a notice stays up after the last sign of its cause."""
 
 
 class Choice:
@@ -42,17 +44,17 @@ class Choice:
         if stamp != self._stamp and (kept := current_model(self._state)):
             if kept.model.features != self._features:
                 raise CellwardError(f"The model in {pointer} reads other features: delete it.")
-            self._fitted, self._stamp = Detector(kept.model, kept.threshold.value), stamp
+            self._fitted, self._stamp = Detector(kept.model, kept.threshold), stamp
         if (chosen := self._fitted) is None:
             return
         if (applied := self._store.applied_threshold()) and applied.model == chosen.name:
-            chosen = replace(chosen, threshold=applied.value)
+            chosen = replace(chosen, threshold=chosen.threshold.changed(value=applied.value))
         before = self.detector
         if not before or (before.name, before.threshold) != (chosen.name, chosen.threshold):
             chosen.warm_up()
             self.detector = chosen
             log = logging.getLogger("cellward")
-            log.info("Detecting with model %s above %.6g.", chosen.name, chosen.threshold)
+            log.info("Detecting with model %s above %.6g.", chosen.name, chosen.threshold.value)
 
 
 class Reporter:
@@ -65,7 +67,8 @@ class Reporter:
     ) -> None:
         self._store, self._health, self._choice, self._privacy = store, health, choice, privacy
         self._before, self._at = health.notes.copy(), time.monotonic()
-        self._lost_at = dict.fromkeys(_LOSSES, self._at)
+        self._drift = health.drift
+        self._seen_at = dict.fromkeys((*_LOSSES, DRIFT), self._at)
 
     def report(self) -> None:
         health, detector = self._health, self._choice.detector
@@ -75,7 +78,7 @@ class Reporter:
                 replica=f"{socket.gethostname()}:{os.getpid()}",
                 at=utc_now(),
                 model=detector.name if detector else None,
-                threshold=detector.threshold if detector else None,
+                threshold=detector.threshold.value if detector else None,
                 subscribers=health.subscribers,
                 records=notes[ROWS],
                 records_per_second=(notes[ROWS] - self._before[ROWS]) / (now - self._at),
@@ -85,11 +88,14 @@ class Reporter:
                 **self._privacy(),
             )
         )
-        for loss, message in _LOSSES.items():
-            if notes[loss] > self._before[loss]:
-                self._store.raise_notice(loss, message)
-                self._lost_at[loss] = now
-            elif now - self._lost_at[loss] > _LOSS_SECONDS:
-                self._store.clear_notice(loss)
-                self._lost_at[loss] = float("inf")
-        self._before, self._at = notes, now
+        news = {loss: text for loss, text in _LOSSES.items() if notes[loss] > self._before[loss]}
+        if (drift := health.drift) and drift != self._drift:
+            news[DRIFT] = str(drift)
+        for kind, seen_at in self._seen_at.items():
+            if kind in news:
+                self._store.raise_notice(kind, news[kind])
+                self._seen_at[kind] = now
+            elif now - seen_at > _NOTICE_SECONDS:
+                self._store.clear_notice(kind)
+                self._seen_at[kind] = float("inf")
+        self._before, self._at, self._drift = notes, now, drift

@@ -21,8 +21,8 @@ from cellward.telemetry.streams.records import Messages, batch_consumer, fetch
 
 SKIPPED = "messages that the broker deleted before they were read"
 
-_FETCH_BYTES = 256 << 10
-_FETCH_SECONDS = 0.05
+_FETCH_BYTES = 1 << 20
+_FETCH_SECONDS = 0.06
 """A fetch waits this long for that much, because a batch costs the same few milliseconds."""
 _MOST_HELD_BYTES = 16 << 20
 _PATIENCE_MS = 5000

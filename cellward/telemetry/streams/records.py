@@ -49,7 +49,7 @@ def batch_consumer(brokers: Brokers, **options: Any) -> KafkaConsumer:
     """A consumer for `fetch`."""
     consumer = brokers.consumer(
         max_poll_records=20_000,
-        fetch_max_bytes=2 << 20,
+        fetch_max_bytes=4 << 20,
         # With sessions, a quiet partition's high-water mark stays unknown after a rebalance.
         enable_incremental_fetch_sessions=False,
         metrics_enabled=False,

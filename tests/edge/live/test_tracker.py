@@ -7,6 +7,7 @@ import pytest
 from cellward.alerts.incidents import find_incidents
 from cellward.detector.architecture import Architecture
 from cellward.detector.model import Model
+from cellward.detector.threshold import Aim, fit_threshold
 from cellward.edge.live.detector import Detector
 from cellward.edge.live.tracker import CROWDED_OUT, LATE, WINDOWS, Tracker
 from cellward.telemetry.mapping import Columns
@@ -49,8 +50,9 @@ class Twins:
         model = Model(columns.features, architecture, architecture.initial_weights(0))
         self.ends = window_ends(telemetry, WINDOW)
         scores = model.score(telemetry.values, self.ends)
-        self.detector = Detector(model, float(np.median(scores)))
-        found = find_incidents(telemetry, self.ends, scores, self.detector.threshold, WINDOW)
+        threshold = fit_threshold(scores, scores[:0], Aim(false_alarm_rate=0.5))
+        self.detector = Detector(model, threshold)
+        found = find_incidents(telemetry, self.ends, scores, threshold.value, WINDOW)
         self.expected = {incident.id: incident for incident in found}
         self.tracker, self.found, self.stored = self.fresh(), {}, []
 
@@ -87,7 +89,7 @@ def delayed(table, seed):
 
 @pytest.mark.parametrize("counters", [(), ("total",)])
 @pytest.mark.parametrize(
-    ("seed", "size", "restart"), [(0, 7, False), (1, 61, True), (2, 9999, False)]
+    ("seed", "size", "restart"), [(0, 13, False), (1, 61, True), (2, 9999, False)]
 )
 def test_late_and_repeated_rows_give_the_incidents_of_a_file(seed, size, restart, counters):
     table = traffic(seed)
