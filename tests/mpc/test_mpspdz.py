@@ -73,6 +73,15 @@ def test_exactly_the_updates_in_range_and_within_the_norm_are_summed(engines, at
     assert not opened.total.any()
 
 
+def test_a_value_whose_square_wraps_is_found_in_any_bit_and_any_place(engines):
+    size = 32768 + 4096
+    places = [*range(7, 32768, 2049), *range(32768, size, 257)]
+    values = {f"bit-{bit}": np.zeros(size, np.uint64) for bit in range(32, 64)}
+    for bit, place in zip(range(32, 64), places, strict=True):
+        values[f"bit-{bit}"][place] = 2**bit
+    assert summed(values | {"fair": np.ones(size)}, engines=engines).edges == ("fair",)
+
+
 def test_the_smallest_cohort_holds_after_rejections(engines):
     with pytest.raises(RoundAborted, match="passed the check: 1"):
         summed({"a": [1], "b": [2**21], "c": [2**32]}, cohort=2, engines=engines)
