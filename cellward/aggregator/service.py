@@ -78,9 +78,11 @@ class _Aggregator:
         checkpoints = Checkpoints(folder, settings.training, edges)
         job = checkpoints.job
         latest: list[Optimiser] = []
+        shared: list[float | None] = []
 
         def stepped(optimiser: Optimiser) -> None:
             latest[:] = [optimiser]
+            self._hand_out()  # A rollback must not wait for the end of a training.
 
         def idle() -> None:
             self._idle()
@@ -102,28 +104,36 @@ class _Aggregator:
         )
         journal.record("training", training=name, edges=checkpoints.edges)
         try:
-            serve(server_app(job, lambda _: rounds, stepped), self._grid)
+            serve(server_app(job, lambda _: rounds, stepped, shared.append), self._grid)
         except (BudgetSpent, _Overtaken) as error:
             journal.record("cut short", training=name, reason=str(error))
             if not latest:
                 journal.report(f"The last training gave no model. {error}")
                 return
         model = Model(job.features, job.architecture, latest[0].average)
-        version = self._store.publish(model, name, latest[0].steps, checkpoints.ledger.describe())
+        privacy = checkpoints.ledger.describe()
+        version = self._store.publish(model, name, latest[0].steps, privacy, *shared)
         shutil.rmtree(folder / "means")
-        journal.record("published", model=version.number, training=name, privacy=version.privacy)
+        journal.record("published", model=version.number, training=name, privacy=privacy)
         journal.report(None)
 
     def _idle(self) -> None:
-        if current := self._store.current():
-            self._offer(current)
+        self._hand_out()
         time.sleep(_IDLE_SECONDS)
+
+    def _hand_out(self) -> None:
+        try:
+            if current := self._store.current():
+                self._offer(current)
+        except (CellwardError, OSError) as error:
+            self._journal.report(f"The current model cannot be offered: roll back. {error}")
 
     def _offer(self, version: int) -> None:
         if version != self._announced:
             self._announced = version
             self._version.set(version)
             self._journal.record("current", model=version)
+            self._journal.report(None)
         now = time.monotonic()
 
         def has_it(visitor: Visitor) -> bool:
@@ -134,7 +144,12 @@ class _Aggregator:
         if not visitors:
             return
         model = Model.load(self._store.folder(version))
-        offer = Offer(version=version, features=model.features, architecture=model.architecture)
+        offer = Offer(
+            version=version,
+            features=model.features,
+            architecture=model.architecture,
+            threshold=self._store.version(version).threshold,
+        )
         content = messages.pack(
             offer=offer.model_dump_json().encode(), weights=messages.weights_to_bytes(model.weights)
         )

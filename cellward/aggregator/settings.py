@@ -32,6 +32,8 @@ class Training(Settings):
     partitioned: bool = False
     """No subscriber is ever seen by two edges. Otherwise the noise covers one seen by all."""
     noise_shares: int = Field(default=1, ge=1)
+    shared_threshold: bool = False
+    """Spend part of the budget on a ROC threshold for the edges that have no labels."""
     importance: bool = False
     """Spend a tenth of the budget on the KPIs' importance across the edges."""
 
@@ -59,6 +61,7 @@ class Training(Settings):
             edges=edges,
             overlap=1 if self.partitioned or self.budget.unit == "window" else edges,
             noise_shares=self.noise_shares,
+            shared_threshold=self.shared_threshold,
             importance=self.importance,
         )
 

@@ -18,6 +18,7 @@ class Version(Settings):
     rounds: int
     privacy: str
     """What its training spent on a unit that is at as many edges as it may be."""
+    threshold: float | None = None
 
 
 class _Rollback(Settings):
@@ -34,7 +35,10 @@ class ModelStore:
         self._rollback = state / "rollback.json"
 
     def versions(self) -> list[Version]:
-        return [Version.load(self.folder(number) / "version.json") for number in self._numbers()]
+        return list(map(self.version, self._numbers()))
+
+    def version(self, number: int) -> Version:
+        return Version.load(self.folder(number) / "version.json")
 
     def current(self) -> int | None:
         newest = max(self._numbers(), default=None)
@@ -44,11 +48,18 @@ class ModelStore:
     def folder(self, number: int) -> Path:
         return self._folder / str(number)
 
-    def publish(self, model: Model, training: str, rounds: int, privacy: str) -> Version:
+    def publish(
+        self, model: Model, training: str, rounds: int, privacy: str, threshold: float | None = None
+    ) -> Version:
         """The new version is current from the moment that its folder appears."""
         number = max(self._numbers(), default=0) + 1
         version = Version(
-            number=number, training=training, time=datetime.now(UTC), rounds=rounds, privacy=privacy
+            number=number,
+            training=training,
+            time=datetime.now(UTC),
+            rounds=rounds,
+            privacy=privacy,
+            threshold=threshold,
         )
         with whole_folder(self.folder(number)) as draft:
             model.save(draft)

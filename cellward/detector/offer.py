@@ -13,3 +13,5 @@ class Offer(Settings):
     version: int = Field(ge=1, lt=2**31)
     features: tuple[str, ...]
     architecture: Architecture
+    threshold: float | None = None
+    """The federation's ROC threshold, if the training paid for one."""

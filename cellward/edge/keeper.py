@@ -12,10 +12,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from cellward.arrays import Floats
+from cellward.arrays import Floats, Indices
 from cellward.detector.model import Model
 from cellward.detector.offer import Offer
-from cellward.detector.threshold import Aim, Threshold, fit_threshold
+from cellward.detector.threshold import Aim, Threshold, fit_threshold, lasting, threshold_at
 from cellward.edge.holdout import benign, held_out
 from cellward.edge.policy import Policy
 from cellward.edge.source import Source
@@ -28,6 +28,7 @@ from cellward.telemetry.windows import window_ends
 
 CURRENT = "current.json"
 _MODELS_KEPT = 10
+_MOST_SHARED_FALSE_ALARMS = 0.1
 
 Judged = Callable[[Model], tuple[Floats, Floats]]
 """A model's (n,) scores of the windows that analysts called benign, and (m,) of the attacks."""
@@ -37,6 +38,8 @@ class Check(Settings):
     tolerance: float = Field(default=0.25, ge=0, le=1)
     """The share of the current model's gain over an untrained one that its successor may lose."""
     false_alarm_rate: float | None = Field(default=None, gt=0, lt=1)
+    shared_threshold: bool = False
+    """Without labelled attacks of its own, the edge takes the federation's ROC threshold."""
 
 
 @dataclass(frozen=True)
@@ -92,20 +95,27 @@ class Keeper:
             values = messages.weights_from_bytes(weights, offer.architecture.size)
             model = Model(offer.features, offer.architecture, values)
             # A rollback is to a model that passed before, and need not match its successor.
-            scores = self._checked_scores(model, None if folder.exists() else self._current)
+            scores, ends = self._checked_scores(model, None if folder.exists() else self._current)
         except CellwardError as error:
             self.journal.record("model refused", model=offer.version, reason=str(error))
             return
-        aim = Aim(false_alarm_rate=self.check.false_alarm_rate)
-        cleared, attacks = self.judged(model) if self.judged else (scores[:0], scores[:0])
-        threshold = fit_threshold(np.concatenate([scores, cleared]), attacks, aim)
-        kept = Kept(offer.version, digest, model, threshold)
+        kept = Kept(offer.version, digest, model, self._threshold(offer, model, scores, ends))
         self._store(kept, folder)
         self._use(kept)
         self.journal.record("model kept", model=offer.version, digest=digest)
 
-    def _checked_scores(self, model: Model, rival: Kept | None) -> Floats:
-        """(windows,) the scores of held-out benign windows, if they speak for `model`."""
+    def _threshold(self, offer: Offer, model: Model, scores: Floats, ends: Indices) -> Threshold:
+        cleared, attacks = self.judged(model) if self.judged else (scores[:0], scores[:0])
+        quiet = np.concatenate([scores, cleared])
+        if self.check.shared_threshold and offer.threshold is not None and not len(attacks):
+            shared = threshold_at(offer.threshold, "shared", quiet, attacks)
+            if shared.false_alarm_rate <= _MOST_SHARED_FALSE_ALARMS:
+                return shared
+        aim = Aim(false_alarm_rate=self.check.false_alarm_rate)
+        return fit_threshold(quiet, attacks, aim, lasting(scores, ends, model.architecture.window))
+
+    def _checked_scores(self, model: Model, rival: Kept | None) -> tuple[Floats, Indices]:
+        """(windows,) the scores and ends of held-out benign windows, if they speak for `model`."""
         telemetry, architecture = self.source.read(), model.architecture
         if model.features != telemetry.mapping.features or architecture.features != len(
             model.features
@@ -130,7 +140,7 @@ class Keeper:
             to_match = start - float(rival.model.score(telemetry.values, ends).mean())
             if gain < (1 - self.check.tolerance) * to_match:
                 raise CellwardError(f"It fits the benign data worse than model {rival.version}.")
-        return scores
+        return scores, ends
 
     def _store(self, kept: Kept, folder: Path) -> None:
         if not folder.exists():

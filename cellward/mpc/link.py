@@ -62,7 +62,7 @@ class RemoteTrustee:
         self._call("POST", "/v1/rounds", binding.model_dump_json().encode())
 
     def accept(self, round: int, parcel: bytes) -> None:
-        self._call("POST", f"/v1/rounds/{round}/parcels", parcel)
+        self._call("POST", f"/v1/rounds/{round}/parcels", parcel, refusable=True)
 
     def release(self, round: int, edges: Sequence[str]) -> Release:
         request = EdgeList(edges=tuple(edges)).model_dump_json().encode()
@@ -74,12 +74,14 @@ class RemoteTrustee:
     def close(self) -> None:
         self._client.close()
 
-    def _call(self, method: str, path: str, body: bytes | None = None) -> bytes:
+    def _call(
+        self, method: str, path: str, body: bytes | None = None, *, refusable: bool = False
+    ) -> bytes:
         try:
             with reaching(self.member):
                 return self._client.request(method, path, content=body).content
         except LinkError as error:
-            if error.status == HTTPStatus.UNPROCESSABLE_ENTITY:
+            if refusable and error.status == HTTPStatus.UNPROCESSABLE_ENTITY:
                 raise ContributionRefused(str(error)) from None
             raise RoundAborted(str(error)) from None
 

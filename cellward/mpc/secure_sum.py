@@ -49,9 +49,10 @@ class SecureSum:
         # All at once, since an engine may have the trustees compute together.
         with ThreadPoolExecutor(len(self.trustees)) as pool:
             releases = list(pool.map(lambda t: t.release(binding.round, complete), self.trustees))
-        if len({(one.agreement, one.edges, one.share.shape) for one in releases}) != 1:
+        agreement, edges = releases[0].agreement, releases[0].edges
+        told = {(one.agreement, one.edges, one.share.size) for one in releases}
+        if told != {(agreement, edges, binding.size)}:
             raise RoundAborted("The trustees do not agree on the contributions.")
-        edges = releases[0].edges
         total = np.zeros(binding.size, np.uint64)
         for release in releases:
             total += release.share

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +31,13 @@ _STALL_SECONDS = 600
 
 
 def federate_processes(
-    job: Job, telemetry: Telemetry, deal: Deal, engine: SumEngine, run: Path, progress: Progress
+    job: Job,
+    telemetry: Telemetry,
+    deal: Deal,
+    engine: SumEngine,
+    run: Path,
+    progress: Progress,
+    calibrated: Callable[[float | None], None],
 ) -> Model:
     """Train `job`, and leave the edges' ledgers and every party's audit log in `run`."""
     if not job.private or job.overlap > 1 or not 2 <= job.edges <= _MOST_EDGES:
@@ -62,7 +69,10 @@ def federate_processes(
         (run / "audit").mkdir()
         for name in federation.processes:
             shutil.copyfile(federation.state(name) / AUDIT_LOG, run / "audit" / f"{name}.jsonl")
-        return Model.load(ModelStore(federation.state("aggregator")).folder(1))
+        store = ModelStore(federation.state("aggregator"))
+        if job.shared_threshold:
+            calibrated(store.version(1).threshold)
+        return Model.load(store.folder(1))
 
 
 def _set_up_edge(federation: LoopbackFederation, name: str, job: Job, own: Telemetry) -> None:
@@ -96,6 +106,7 @@ def _set_up_aggregator(federation: LoopbackFederation, job: Job, engine: SumEngi
         "preset": preset.name,
         "budget": job.budget.model_dump(),
         "partitioned": True,
+        "shared_threshold": job.shared_threshold,
         "importance": job.importance,
     }
     summing = {"cohort": job.edges, "engine": engine}

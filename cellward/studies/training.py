@@ -100,7 +100,9 @@ def train(
             model = federate(job, sites, progress, shared.append, draft / AUDIT)
             del sites
         else:
-            model = federate_processes(job, telemetry, deal, services, draft, progress)
+            model = federate_processes(
+                job, telemetry, deal, services, draft, progress, shared.append
+            )
         if shared == [None]:
             progress.note("the noise hides the labelled attacks, so the threshold is a local one")
         record = Record(

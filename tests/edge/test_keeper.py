@@ -14,15 +14,20 @@ from cellward.federation.journal import Journal
 @pytest.fixture
 def edge(tmp_path, benign_csv, trained):
     class Edge:
-        def __init__(self):
+        def __init__(self, **check):
             self.heard = []
             source = Files(files=(benign_csv,), columns={"features": trained.model.features})
             self.keeper = Keeper(
-                tmp_path, Policy(), Check(), source, Journal(tmp_path), self.heard.append
+                tmp_path, Policy(), Check(**check), source, Journal(tmp_path), self.heard.append
             )
 
-        def offer(self, version, model):
-            offer = Offer(version=version, features=model.features, architecture=model.architecture)
+        def offer(self, version, model, threshold=None):
+            offer = Offer(
+                version=version,
+                features=model.features,
+                architecture=model.architecture,
+                threshold=threshold,
+            )
             self.keeper.consider(offer, model.weights.astype("<f4").tobytes())
             return list(entries(tmp_path / AUDIT_LOG))[-1].get("reason")
 
@@ -74,3 +79,14 @@ def test_offers_cannot_fill_the_disk(edge, trained, tmp_path):
         site.offer(version, trained.model)
     assert len(list((tmp_path / "models").iterdir())) == 10
     assert current_model(tmp_path).version == 12
+
+
+@pytest.mark.parametrize(
+    ("opted_in", "factor", "rule"), [(True, 1.1, "shared"), (False, 1.1, "cap"), (True, 0, "cap")]
+)
+def test_a_shared_threshold_is_the_edges_choice_and_must_suit_its_data(
+    edge, trained, opted_in, factor, rule
+):
+    site = edge(shared_threshold=opted_in)
+    site.offer(1, trained.model, factor * trained.threshold.value)
+    assert site.heard[0].threshold.rule == rule

@@ -26,14 +26,16 @@ def test_services_train_on_slice_attack_as_well_as_one_process(shared_data, tmp_
     assert len(list((runs[1].folder / "audit").iterdir())) == 7
 
 
-def test_services_train_with_mpspdz(benign_csv, attacked_csv, tmp_path):
+def test_services_train_and_share_a_threshold_with_mpspdz(attacked_csv, tmp_path):
     with confined_mpspdz():
         pass
-    run = cellward.train(benign_csv, tmp_path / "run", services="mpspdz", window=12, rounds=8)
+    options = {"window": 12, "rounds": 8, "epsilon": 100, "shared_threshold": True}
+    run = cellward.train(attacked_csv, tmp_path / "run", services="mpspdz", **options)
     released = [e for e in entries(run.folder / "audit" / "trustee-1.jsonl") if "rejected" in e]
     assert len(released) > 8
     assert not any(entry["rejected"] for entry in released)
-    assert cellward.evaluate(run.folder, attacked_csv).windows.roc_auc > 0.9
+    assert run.threshold.rule == "shared"
+    assert run.threshold.false_alarm_rate < 0.1
 
 
 @pytest.mark.parametrize("options", [{"edges": 1}, {"private": False}, {"cell": "cell"}])
