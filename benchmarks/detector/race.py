@@ -37,8 +37,9 @@ MODELS = {
 TURNS = 4
 SHORTEST_SECONDS = 0.25
 """A timing repeats the step until it has lasted this long."""
-LONGEST_SECONDS = 4.0
-"""No larger batch is tried once a step takes this long."""
+LONGEST_SECONDS = {"train": 0.5, "score": 0.25}
+"""No larger batch is tried once a step takes this long. Cellward has levelled off by then."""
+PEERS_LONGEST_SECONDS = 4.0
 
 
 class Entry(NamedTuple):
@@ -92,14 +93,14 @@ def table(figures: dict[str, Any]) -> str:
 
 def _best_batch(name: str, task: Task) -> Entry:
     """Double the batch until two in a row were no faster."""
-    best, batch = None, 8
+    best, batch, longest = None, 8, LONGEST_SECONDS.get(name, PEERS_LONGEST_SECONDS)
     while True:
         step = CONTENDERS[name](task, batch)
         step()  # Compiles and allocates.
         entry = Entry(_rate(step, batch), batch, step)
         if best is None or entry.rate > best.rate:
             best = entry
-        if batch >= min(4 * best.batch, LARGEST_BATCH) or batch / entry.rate > LONGEST_SECONDS:
+        if batch >= min(4 * best.batch, LARGEST_BATCH) or batch / entry.rate > longest:
             print(f"{name}: best at batch {best.batch}, tried up to {batch}", file=sys.stderr)
             return best
         batch *= 2

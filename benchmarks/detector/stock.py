@@ -1,6 +1,7 @@
 """Cellward's models from PyTorch's or Opacus's own layers: peers here, and the tests' oracle."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -102,9 +103,15 @@ class Default(Stock):
         evidence = present.amax(-1) * (likelihood.TIMING * timing + likelihood.BUSY)
         evidence += likelihood.PATTERN * pattern + likelihood.MISFIT * misfit
         evidence += likelihood.PRESENT * present.sum(-1)
-        level = torch.tensor(likelihood.recency(windows.shape[1])) @ white
-        squares = level * functional.leaky_relu(level, likelihood.SHORTFALL)
-        return evidence.mean(1) + likelihood.LEVEL * squares.sum(-1)
+        recency = torch.tensor(likelihood.recency(windows.shape[1]))
+        level = recency @ white / (present.amax(-1) @ recency).clamp(likelihood.LEAST_BUSY)[:, None]
+        excess, oddity = level @ self.contrasts.mT
+        levels = likelihood.EXCESS * excess.relu() ** 2 + likelihood.ODDITY * oddity**2
+        return evidence.mean(1) + levels.sum(-1)
+
+    @cached_property
+    def contrasts(self) -> Tensor:
+        return torch.tensor(likelihood.contrasts(self.whitening.weight.detach().numpy()))
 
     def _fit(self, windows: Tensor) -> tuple[Tensor, ...]:
         """Presence and whitened values by feature; then the three losses of each sample."""

@@ -145,8 +145,17 @@ def _default(graph: _Graph, architecture: Architecture, windows: str) -> str:
     misfit = node("MatMul", logs, np.full((architecture.features, 1), weight))
     evidence = node("Mul", node("Sum", timing, pattern, misfit), busy)
 
-    recent = node("Mul", white, likelihood.recency(steps)[:, None, None])
-    level = node("ReduceSum", recent, [0], keepdims=0)
-    squares = node("Mul", level, node("LeakyRelu", level, alpha=likelihood.SHORTFALL))
-    levels = node("Mul", node("ReduceSum", squares, [1], keepdims=0), likelihood.LEVEL)
+    recency = likelihood.recency(steps)[:, None, None]
+    level, share = (
+        node("ReduceSum", node("Mul", values, recency), [0], keepdims=0) for values in (white, busy)
+    )
+    level = node("Div", level, node("Max", share, likelihood.LEAST_BUSY))
+    excess, oddity = (
+        node("MatMul", level, it.T) for it in likelihood.contrasts(parts["whitening"])
+    )
+    excess = node("ReduceSumSquare", node("Relu", excess), [1], keepdims=0)
+    oddity = node("ReduceSumSquare", oddity, [1], keepdims=0)
+    levels = node(
+        "Add", node("Mul", excess, likelihood.EXCESS), node("Mul", oddity, likelihood.ODDITY)
+    )
     return node("Add", node("ReduceMean", evidence, [0, 2], keepdims=0), levels)

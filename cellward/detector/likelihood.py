@@ -4,6 +4,8 @@ The model whitens each sample, encodes the window with an LSTM, and gives it bac
 first, from the code and the sample after. `likelihood_network` defines its loss and its score.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from cellward.arrays import Doubles, Floats
@@ -21,17 +23,35 @@ FLOOR = 0.1 / SPAN
 """The least spread of a feature given the earlier ones: about 10% of its real value."""
 
 # What each kind of evidence weighs in the score.
-TIMING, BUSY, PATTERN, PRESENT, MISFIT, LEVEL = 1.5, 2.5, 0.1, 0.1, 0.2, 0.1
+TIMING, BUSY, PATTERN, PRESENT, MISFIT, EXCESS, ODDITY = 2.4, 2.5, 0.22, 0.12, 0.38, 0.125, 0.028
 RECENCY = 0.75
 """What a sample weighs in a feature's recent level, compared with the next one."""
-SHORTFALL = 0.1
-"""What a level below the usual weighs, compared with one above."""
+LEAST_BUSY = 0.5
+"""A level is taken over the busy samples, so that pulsing hides nothing, down to this share."""
 
 
 def recency(window: int) -> Floats:
     """(window,) the samples' shares in the recent level."""
     shares = RECENCY ** np.arange(window)[::-1]
     return np.asarray(shares / shares.sum(), np.float32)
+
+
+def contrasts(whitening: Floats) -> Floats:
+    """(2, features, features): two views of a whitened level that ignore the features' order.
+
+    Row f of the first gives the excess: how many spreads feature f lies above what the typically
+    larger features imply. Row f of the second gives the oddity: how far it lies from what all the
+    others imply. They are NaN if the whitening cannot be inverted.
+    """
+    offset, matrix = whitening[:, 0], np.tril(whitening[:, 1:]).astype(np.float64)
+    found = np.full((2, *matrix.shape), np.nan, np.float32)
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        colouring = np.linalg.inv(matrix)
+        largest_first = np.argsort(colouring @ offset, kind="stable")
+        rotation, triangle = np.linalg.qr(colouring[largest_first].T)
+        found[0, largest_first] = (rotation * np.sign(triangle.diagonal())).T
+        found[1] = (matrix / np.linalg.norm(matrix, axis=0)).T
+    return found
 
 
 def initialise(parts: dict[str, Floats], generator: np.random.Generator) -> None:

@@ -82,17 +82,20 @@ def errors(parts: Parts, windows: Tensor, lstm: Recurrence) -> Tensor:
     """(windows, steps, features), never negative. Their mean is the score.
 
     Silence is no evidence of an attack, so an idle sample costs nothing. A steady flood is easy
-    to reconstruct, so the recent level of each whitened feature counts too.
+    to reconstruct, so the recent level counts too. Here the parts have no leading axis.
     """
     present, white, timing, pattern, misfit = fit(parts, windows, lstm)
     _, steps, features = windows.shape
     share = present / present.sum(-1, keepdim=True).clamp(min=1)
     recent = windows.new_tensor(model.recency(steps))[:, None]
-    level = (recent * white).sum(1, keepdim=True)
+    busy = (recent * present.amax(-1, keepdim=True)).sum(1, keepdim=True)
+    level = (recent * white).sum(1, keepdim=True) / busy.clamp(min=model.LEAST_BUSY)
+    contrasts = windows.new_tensor(model.contrasts(parts["whitening"].numpy(force=True)))
+    excess, oddity = (level @ contrast.T for contrast in contrasts)
     return features * (
         share * (model.TIMING * timing + model.BUSY)
         + model.PATTERN * pattern
         + model.PRESENT * present
         + model.MISFIT * misfit
-        + model.LEVEL * level.square() * torch.where(level > 0, 1, model.SHORTFALL) * recent * steps
+        + (model.EXCESS * excess.relu().square() + model.ODDITY * oddity.square()) * recent * steps
     )

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -31,6 +33,49 @@ def test_the_whitening_learns_to_make_correlated_features_standard_and_independe
 def test_a_constant_feature_keeps_the_least_spread():
     spreads = 1 / learnt_whitening(np.ones((60, 3), np.float32)).diagonal(1)
     np.testing.assert_allclose(spreads, likelihood.FLOOR, rtol=1e-5)
+
+
+def exact_whitening(order):
+    matrix = np.linalg.inv(np.linalg.cholesky(COVARIANCE[np.ix_(order, order)]))
+    return np.column_stack([-matrix @ MEAN[order], matrix]).astype(np.float32)
+
+
+MEAN = np.array([0.5, 1.5, 1.0])
+COVARIANCE = np.array([[4, 3, 1], [3, 9, -2], [1, -2, 2]]) / 100
+
+
+def contrasts_of(sample, order):
+    whitening = exact_whitening(order)
+    found = likelihood.contrasts(whitening) @ (whitening @ np.append(1, sample[order]))
+    return found[:, np.argsort(order)]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_excess_and_oddity_do_not_depend_on_the_order_of_the_features(order):
+    sample = np.array([0.9, 2.1, 0.7])
+    excess, oddity = contrasts_of(sample, list(order))
+    largest_first, precision = [1, 2, 0], np.linalg.inv(COVARIANCE)
+    ordered = exact_whitening(largest_first)
+    expected = ordered @ np.append(1, sample[largest_first])
+    np.testing.assert_allclose(excess[largest_first], expected, atol=1e-5)
+    expected = precision @ (sample - MEAN) / np.sqrt(precision.diagonal())
+    np.testing.assert_allclose(oddity, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("spoilt", [0, np.nan, np.inf])
+def test_a_whitening_that_cannot_be_inverted_gives_no_finite_score(spoilt):
+    weights = MODEL.initial_weights(0)
+    MODEL.views(weights)["whitening"][1, 2] = spoilt
+    scores = open_engine(MODEL).score(weights, np.ones((6, 3), np.float32), np.array([5]))
+    assert not np.isfinite(scores).any()
+
+
+def test_pulsing_does_not_hide_a_flood():
+    steady = np.full((6, 3), 20, np.float32)
+    pulsed = steady * np.array([0, 1] * 3, np.float32)[:, None]
+    rows, ends = np.vstack([steady, pulsed]), np.array([5, 11])
+    scores = open_engine(MODEL).score(MODEL.initial_weights(0), rows, ends)
+    assert scores[1] > 0.9 * scores[0]
 
 
 def test_silence_scores_zero():

@@ -20,12 +20,18 @@ class Compiled:
         self.kernel = Kernel(layout.finish())
         self.batch, self.workspace_bytes = layout.batch, layout.workspace_bytes
         self.merged = merged_places(layout.architecture)
+        self._architecture, self._derivations = layout.architecture, layout.derivations
         self._packing = np.concatenate(layout.packing)
         self.entries = np.empty(0, np.int64) if entries is None else entries
         """The weight that each entry of a gradient belongs to, or `ABSENT`."""
 
     def pack(self, weights: Floats) -> Floats:
-        return np.bincount(self.merged, weights, len(weights) + 1).astype(np.float32)[self._packing]
+        weights = weights.astype(np.float32, copy=False)
+        derived = (
+            derive(self._architecture.views(weights)).ravel() for derive in self._derivations
+        )
+        numbers = np.concatenate([np.bincount(self.merged, weights, len(weights)), *derived, [0]])
+        return numbers.astype(np.float32)[self._packing]
 
     def padded(self, ends: Indices) -> Indices:
         """The first window is repeated in the spare lanes."""

@@ -1,10 +1,12 @@
 """Where weights and activations lie while a kernel runs."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from cellward.arrays import Indices
+from cellward.arrays import Floats, Indices
 from cellward.detector.architecture import Architecture
 from cellward.detector.engine.jit.machine import Vectors
 from cellward.detector.engine.jit.memory import Array
@@ -29,6 +31,15 @@ class Layout(Program):
         self.places = architecture.views(np.arange(architecture.size))
         """The position in the flat weights of every entry of every part."""
         self.packing: list[Indices] = []
+        self.derivations: list[Callable[[dict[str, Floats]], Floats]] = []
+        self._extent = architecture.size
+
+    def derive(self, derivation: Callable[[dict[str, Floats]], Floats], *shape: int) -> Indices:
+        """Places, after those of the weights, for numbers that each call works out from them."""
+        places = self._extent + np.arange(math.prod(shape)).reshape(shape)
+        self.derivations.append(derivation)
+        self._extent += places.size
+        return places
 
     def pack(self, places: Indices) -> Array:
         """The weights at `places`, as a dense array of that shape."""

@@ -1,13 +1,16 @@
 """The stages that only the default model has. `detector.likelihood_network` is their definition."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cellward.detector import likelihood as model
 from cellward.detector.engine.fused.functions import log, sigmoid, softplus, tanh, tanh_slope
 from cellward.detector.engine.fused.layout import ABSENT, Layout
+from cellward.detector.engine.fused.products import Matrix
 from cellward.detector.engine.fused.stages import Affine, Factors, Stage
 from cellward.detector.engine.jit.memory import Array
-from cellward.detector.engine.jit.values import Index
+from cellward.detector.engine.jit.values import Index, Value
 
 TOGETHER = 4
 """Samples that are whitened side by side, since each one's sums must wait for one another."""
@@ -145,17 +148,36 @@ class LikelihoodHead(Affine):
         self.scores[0] += total.where(self.inputs[step, self.features] > 0, 0)
 
     def finish(self) -> None:
-        if self.layout.training:
-            return
-        layout, newest = self.layout, float(model.recency(self.steps)[-1])
-        total, white = layout.variable(layout.lanes), self.white.reversed()
-        for feature in layout.loop(self.features):
+        if not self.layout.training:
+            self.scores[0] = self.scores[0] / self.steps + self._level_evidence()
+
+    def _level_evidence(self) -> Value:
+        layout, features = self.layout, self.features
+        white, inputs = self.white.reversed(), self.inputs.reversed()
+
+        def recent(value_at: Callable[[Index], Value]) -> Value:
             running = layout.variable(layout.lanes)
             for sample in layout.loop(self.steps):
-                running.value = running.value.times_plus(model.RECENCY, white[sample, feature])
-            level = running.value * newest
-            total.value += level * level.where(level > 0, level * model.SHORTFALL)
-        self.scores[0] = total.value.times_plus(model.LEVEL, self.scores[0] / self.steps)
+                running.value = running.value.times_plus(model.RECENCY, value_at(sample))
+            return running.value * float(model.recency(self.steps)[-1])
+
+        busy = recent(lambda sample: inputs[sample, features].at_least(0))
+        levels = layout.allocate(layout.lanes, features)
+        for feature in layout.loop(features):
+            level = recent(white.swapped().at(feature).__getitem__)
+            levels[feature] = level / busy.at_least(model.LEAST_BUSY)
+        places = layout.derive(
+            lambda parts: model.contrasts(parts["whitening"]), 2 * features, features
+        )
+        contrasts, total = (
+            layout.allocate(layout.lanes, 2 * features),
+            layout.variable(layout.lanes),
+        )
+        Matrix(layout, places).multiply([levels], contrasts)
+        for feature in layout.loop(features):
+            excess, oddity = contrasts[feature].at_least(0), contrasts[features + feature]
+            total.value += excess * excess * model.EXCESS + oddity * oddity * model.ODDITY
+        return total.value
 
     def backward(self, step: Index, slopes: Array) -> Array:
         guesses, busy = self.outputs.at(step), self.inputs[step, self.features] > 0
