@@ -39,7 +39,7 @@ def test_the_client_has_every_method_of_the_desk():
 def test_an_analyst_works_through_the_client_as_on_the_store(client, store, incident, clock):
     odd = incident(9, id="../a b?&#%", entity="<b>ü</b>")
     store.record([odd, *(incident(n, cell="a") for n in range(5))])
-    store.report(ReplicaStatus(replica="a", at=clock.now, lag_seconds=0.2, drift={"up": 0.1}))
+    store.report(ReplicaStatus(replica="a", at=clock.now, lag_seconds=0.2))
     client.set_state([odd.id], "acknowledged", "ana", "=1+1")
     client.comment(odd.id, "Line one\nline two", "ben")
     span = {"start": clock.now, "end": clock.now + timedelta(hours=1)}
