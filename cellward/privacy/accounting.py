@@ -1,9 +1,12 @@
 """The ε of a sequence of plans, and the noise that a budget calls for, by Opacus's analyses."""
 
+import importlib.util
 import math
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -22,8 +25,7 @@ def epsilon(plans: Iterable[Plan], delta: float) -> float:
     Gaussian sums over all units compose exactly (Gaussian DP). With sampling, the Rényi bound is
     used where it is smaller. Neither needs the PRV accountant's grid, which can exhaust memory.
     """
-    from opacus.accountants.analysis import gdp, rdp
-
+    gdp, rdp = _analysis("gdp"), _analysis("rdp")
     plans = list(plans)
     if any(plan.noise_multiplier < 0.01 for plan in plans):
         return math.inf
@@ -56,8 +58,19 @@ def calibrated(plan: Plan, budget: Budget, beside: Sequence[Plan] = ()) -> Plan:
 
 @lru_cache(maxsize=256)
 def _renyi(sample_rate: float, noise_multiplier: float) -> Doubles:
-    from opacus.accountants.analysis import rdp
-
+    rdp = _analysis("rdp")
     return np.asarray(
         rdp.compute_rdp(q=sample_rate, noise_multiplier=noise_multiplier, steps=1, orders=_ORDERS)
     )
+
+
+@cache
+def _analysis(name: str) -> ModuleType:
+    """One of Opacus's analyses alone: it needs SciPy, and its package 550 MB of PyTorch too."""
+    package = importlib.util.find_spec("opacus")
+    assert package is not None and package.origin is not None  # noqa: PT018
+    path = Path(package.origin).parent / "accountants" / "analysis" / f"{name}.py"
+    spec = importlib.util.spec_from_file_location(f"opacus_{name}", path)
+    assert spec is not None and spec.loader is not None  # noqa: PT018
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
