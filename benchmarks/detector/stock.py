@@ -105,8 +105,8 @@ class Default(Stock):
         evidence += likelihood.PRESENT * present.sum(-1)
         recency = torch.tensor(likelihood.recency(windows.shape[1]))
         level = recency @ white / (present.amax(-1) @ recency).clamp(likelihood.LEAST_BUSY)[:, None]
-        excess, oddity = level @ self.contrasts.mT
-        levels = likelihood.EXCESS * excess.relu() ** 2 + likelihood.ODDITY * oddity**2
+        excess, oddity = level @ self.contrasts[0].T, level @ self.contrasts[1].T
+        levels = likelihood.EXCESS * excess.relu().square() + likelihood.ODDITY * oddity.square()
         return evidence.mean(1) + levels.sum(-1)
 
     @cached_property

@@ -91,7 +91,7 @@ def errors(parts: Parts, windows: Tensor, lstm: Recurrence) -> Tensor:
     busy = (recent * present.amax(-1, keepdim=True)).sum(1, keepdim=True)
     level = (recent * white).sum(1, keepdim=True) / busy.clamp(min=model.LEAST_BUSY)
     contrasts = windows.new_tensor(model.contrasts(parts["whitening"].numpy(force=True)))
-    excess, oddity = (level @ contrast.T for contrast in contrasts)
+    excess, oddity = level @ contrasts[0].T, level @ contrasts[1].T
     return features * (
         share * (model.TIMING * timing + model.BUSY)
         + model.PATTERN * pattern
