@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from cellward.alerts.incidents import Incident, micros, moment, raising_rows
+from cellward.alerts.incidents import Incident, micros, moment
 from cellward.arrays import Doubles, Indices
 from cellward.detector.explain.expectation import expected_rows
 from cellward.detector.model import Model
@@ -40,7 +40,7 @@ class Context(Settings):
     peer_times: list[datetime]
     peers: dict[str, Band]
     window: list[list[float]] | None = None
-    """(steps, KPIs of `actual`): every row of the window that raised the incident."""
+    """(steps, KPIs of `actual`): every row of the incident's window with the highest score."""
     model: str | None = None
     """The digest of the model that gave `scores`."""
 
@@ -61,10 +61,13 @@ def context_of(
     ends = window_ends(own, steps)
     scores = np.full(len(own.time), np.nan)
     foreseen = expected_rows(model, own.values, ends).astype(np.float64)
-    (raising,) = raising_rows([incident], own, steps)
     if len(ends):
         scores[ends] = model.score(own.values, ends)
     shown = _peaks(scores)
+    within = ends[
+        (micros(incident.start) <= own.time[ends]) & (own.time[ends] <= micros(incident.end))
+    ]
+    stop = within[np.argmax(scores[within])] + 1 if len(within) else None
     if telemetry.cell is not None and own.cell is not None:
         at_raising = np.searchsorted(own.time[:-1], micros(incident.raised))
         near &= telemetry.cell == own.cell[at_raising]
@@ -83,7 +86,7 @@ def context_of(
             kpi: Band(**dict(zip(Band.model_fields, bands[:, :, column].T.tolist(), strict=True)))
             for column, kpi in kpis
         },
-        window=own.values[raising + 1 - steps : raising + 1].tolist() if raising >= 0 else None,
+        window=None if stop is None else own.values[stop - steps : stop].tolist(),
         model=model.digest,
     )
 

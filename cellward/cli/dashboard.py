@@ -68,7 +68,7 @@ def dashboard(
         host=host, port=port, analysts=analysts, certificate=certificate, key=key
     )
     if run is not None and (is_stream(run) or Path(run).is_file()):
-        run, data = None, [run, *(data or ())]
+        data, run = [run, *(data or ())], None
     sources = Sources.checked(
         run=run,
         data=data or (),

@@ -8,17 +8,18 @@ from importlib import import_module
 import streamlit as st
 
 from cellward.dashboards import charts, markup, parts, session
-from cellward.dashboards.views import detector, explore, federation, incidents, overview
+from cellward.dashboards.views import detector, explore, federation, incident, incidents, overview
 from cellward.studies.workspace.opening import Workspace
 
-PAGES: list[tuple[str, str, str, Callable[[Workspace], None]]] = [
+PAGES: list[tuple[str, str, str | None, Callable[[Workspace], None]]] = [
     ("Overview", "overview", "space_dashboard", overview.show),
     ("Incidents", "incidents", "crisis_alert", incidents.show),
+    ("Incident", "incident", None, incident.show),
     ("Explore", "explore", "query_stats", explore.show),
     ("Detector", "detector", "tune", detector.show),
     ("Federation and privacy", "federation", "hub", federation.show),
 ]
-"""Title, path in the URL, Material icon, and what draws the page."""
+"""Title, path in the URL, Material icon, and what draws it. A page without an icon is unlisted."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def main() -> None:
         path: st.Page(
             partial(_framed, show, workspace),
             title=title,
-            icon=f":material/{icon}:",
+            icon=icon and f":material/{icon}:",
+            visibility="visible" if icon else "hidden",
             url_path=path,
             default=path == PAGES[0][1],
         )

@@ -46,11 +46,12 @@ def over_time(
 ) -> Figure:
     """Panels by title on one clock. Each marks the spans `shaded`, under the name `shade`."""
     rows = -(-len(panels) // columns)
-    traces, named, layout, titles, shapes = [], set[str](), {}, [], []
+    traces, named, titles, shapes = [], set[str](), [], []
+    layout: dict[str, object] = {}
     for index, (title, own) in enumerate(panels.items()):
         row, column = divmod(index, columns)
         number, top, left = str(index + 1) if index else "", 1 - row / rows, column / columns
-        right = left + (0.93 if column < columns - 1 else 1) / columns
+        right = left + (0.89 if column < columns - 1 else 1) / columns
         roof = top - 0.16 / rows * (rows > 1)
         layout[f"xaxis{number}"] = {
             "type": "date",
@@ -67,6 +68,7 @@ def over_time(
             "exponentformat": "SI",
             "minorloglabels": "none",
             "nticks": 5,
+            "rangemode": "tozero" if all(np.nansum(np.abs(one.y)) == 0 for one in own) else None,
         }
         place = {"x": left, "y": roof, "xanchor": "left", "yanchor": "bottom"}
         titles.append(place | {"text": f"<b>{title}</b>", "xref": "paper", "yref": "paper"})
@@ -113,7 +115,7 @@ def ranking(
     bars = Bar(
         y=[f"{plain(name)} " for name, _ in ranked],
         x=[value for _, value in ranked],
-        text=[f"{round(value, 4) + 0:{form}}" for _, value in ranked],
+        text=[f"{value:z{form}}" for _, value in ranked],
         textposition="none" if noise else "outside",
         cliponaxis=False,
         orientation="h",

@@ -11,7 +11,6 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
-from starlette.middleware.sessions import SessionMiddleware
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -25,6 +24,7 @@ from cellward.errors import CellwardError
 ANALYST = "x-cellward-analyst"
 """The header in which the gate, and nobody else, tells a page who is looking."""
 LOGIN_SECONDS = 12 * 3600
+_COOKIE = "cellward"
 _LONGEST_FORM = 2048
 _MOST_WAITING = 8
 _HEADERS = {
@@ -36,14 +36,9 @@ _HEADERS = {
 }
 
 
-def guarded(app: ASGIApp, analysts: Path | None, *, tls: bool = False) -> ASGIApp:
+class Gate:
     """Without a file of `analysts`, whoever is on this machine works under the user's name."""
-    key = secrets.token_hex(32)
-    gate = _Gate(app, analysts)
-    return SessionMiddleware(gate, key, "cellward", LOGIN_SECONDS, "/", "lax", https_only=tls)
 
-
-class _Gate:
     def __init__(self, app: ASGIApp, analysts: Path | None) -> None:
         self._app, self._analysts = app, analysts
         self._logins: dict[str, tuple[str, str, float]] = {}
@@ -62,7 +57,7 @@ class _Gate:
 
         async def while_admitted() -> Message:
             message = await receive()
-            gone = scope["type"] == "websocket" and self._name(connection) is None
+            gone = message["type"] == "websocket.receive" and self._name(connection) is None
             return {"type": "websocket.disconnect", "code": 1008} if gone else message
 
         answer = self._refusal(connection) or await self._login_pages(connection, receive)
@@ -92,7 +87,7 @@ class _Gate:
     def _name(self, connection: HTTPConnection) -> str | None:
         if self._analysts is None:
             return _local_user()
-        name, hashed, until = self._logins.get(connection.session.get("token", ""), ("", "", 0))
+        name, hashed, until = self._logins.get(connection.cookies.get(_COOKIE, ""), ("", "", 0))
         valid = time.monotonic() < until and self._known().passwords.get(name) == hashed
         return name if valid else None
 
@@ -109,7 +104,7 @@ class _Gate:
             return None
         request = Request(connection.scope, receive)
         if request.url.path == "/logout":
-            self._logins.pop(request.session.pop("token", ""), None)
+            self._logins.pop(request.cookies.get(_COOKIE, ""), None)
             return RedirectResponse("/", HTTPStatus.SEE_OTHER)
         if request.url.path != "/login" or request.method != "POST":
             return None
@@ -135,8 +130,10 @@ class _Gate:
         now, token = time.monotonic(), secrets.token_hex(16)
         self._logins = {key: login for key, login in self._logins.items() if now < login[2]}
         self._logins[token] = name, known.passwords[name], now + LOGIN_SECONDS
-        request.session["token"] = token
-        return RedirectResponse("/", HTTPStatus.SEE_OTHER)
+        answer = RedirectResponse("/", HTTPStatus.SEE_OTHER)
+        tls = request.headers.get("origin", str(request.url)).startswith("https:")
+        answer.set_cookie(_COOKIE, token, secure=tls, httponly=True, samesite="lax")
+        return answer
 
 
 def _form(status: HTTPStatus, trouble: str = "") -> Response:

@@ -42,7 +42,7 @@ def list_cases(workspace: Workspace, cases: Sequence[Case], key: str, *, full: b
     clicks = parts.clickable(rows, key, pick=full)
     if clicks.opened:  # It may have left the list since it was drawn.
         incident_id, _, edge = clicks.opened.partition(" ")
-        session.go("incidents", incident=incident_id, edge=edge)
+        session.go("incident", id=incident_id, edge=edge)
     return [by_id[id] for id in clicks.picked]
 
 

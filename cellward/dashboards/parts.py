@@ -97,7 +97,7 @@ def chart(figure: Figure, key: str, height: int = 300) -> None:
         height=height,
         template="streamlit",
         uirevision=key,
-        margin={"l": 0, "r": 8, "t": 28, "b": 0},
+        margin={"l": 0, "r": 8, "t": 28, "b": 6},
         legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
     )
     st.plotly_chart(figure, key=key, config={"displayModeBar": False})

@@ -14,7 +14,7 @@ from streamlit.web.bootstrap import load_config_options
 from cellward.alerts.calling import tls_context
 from cellward.alerts.settings import Tls, is_loopback
 from cellward.dashboards.analysts import Analysts
-from cellward.dashboards.gate import guarded
+from cellward.dashboards.gate import Gate
 from cellward.federation.address import listen
 from cellward.studies.progress import SILENT, Progress
 from cellward.studies.workspace.opening import Workspace
@@ -38,6 +38,7 @@ _OPTIONS = {
     "server.maxMessageSize": 50,
     "server.maxUploadSize": 1,
     "theme.baseFontSize": 15,
+    "theme.borderColor": "#8a94a64d",
     "theme.baseRadius": "0.5rem",
     "theme.headingFontSizes": ["1.75rem", "1.25rem", "1.1rem"],
     "theme.showSidebarBorder": True,
@@ -85,7 +86,7 @@ def serve(
     app.prepare(workspace, login=access.analysts is not None)
     gc.freeze()  # Otherwise a page now and then waits while all of PyTorch is searched for garbage.
     config = uvicorn.Config(
-        guarded(site, access.analysts, tls=context is not None),
+        Gate(site, access.analysts),
         ws="websockets-sansio",
         log_config=None,
         log_level="error",
@@ -93,7 +94,7 @@ def serve(
         proxy_headers=False,
         server_header=False,
         timeout_graceful_shutdown=2,
-        ssl_context_factory=context and (lambda *_: context),
+        ssl_context_factory=(lambda *_: context) if context else None,
     )
     with listen(f"{host}:{access.port}") as listener:
         ready(f"{'https' if context else 'http'}://{host}:{listener.getsockname()[1]}")

@@ -23,15 +23,13 @@ def go(path: str, **query: str) -> NoReturn:
     st.switch_page(st.session_state["pages"][path], query_params=query)
 
 
-def act(action: Callable[[str], object], done: str) -> bool:
+def act(action: Callable[[str], object], done: str) -> None:
     """Do `action` under the analyst's name. `outcome` then has `done`, or what went wrong."""
     try:
         action(analyst())
+        st.session_state["outcome"] = True, done
     except (CellwardError, OSError) as error:
         st.session_state["outcome"] = False, str(error)
-        return False
-    st.session_state["outcome"] = True, done
-    return True
 
 
 def outcome() -> tuple[bool, str] | None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cellward.alerts.incidents import moment, raising_rows
+from cellward.alerts.incidents import micros, moment
 from cellward.detector.explain.counterfactual import counterfactuals
 from cellward.detector.explain.expectation import cut
 from cellward.detector.explain.shares import shares_of
@@ -42,9 +42,9 @@ def each_incident(scores: Scores) -> Account:
 def in_depth(
     scores: Scores, *, incident: str | None = None, subscriber: str | None = None
 ) -> Account:
-    """All about the window that raised `incident`, or about a subscriber's highest score."""
+    """All about the window with the highest score, of an incident or of a subscriber."""
     model, telemetry, threshold = scores.run.model, scores.telemetry, scores.run.threshold.value
-    end = _raising(scores, incident) if incident is not None else _highest(scores, subscriber)
+    end = _highest(scores, incident, subscriber)
     from cellward.detector.explain.deep import METHODS
 
     (window,) = windows = cut(telemetry.values, np.array([end]), model.architecture.window)
@@ -79,7 +79,7 @@ def in_depth(
     } | {f"Counterfactual {n}": one.sentence for n, one in enumerate(changes, start=1)}
     table = [
         {"KPI": model.features[kpi], "Share": f"{shares.kpis[kpi] * (1 - shares.activity):.0%}"}
-        | {name: f"{own[kpi]:.2f}" for name, own in points.items()}
+        | {name: f"{own[kpi]:z.2f}" for name, own in points.items()}
         for kpi in np.argsort(-shares.kpis)
     ]
     return Account(data, [facts, table])
@@ -118,17 +118,18 @@ def overall(scores: Scores) -> Account:
     return Account(data, [{"Fidelity": f"{tree.fidelity:.1%}: it matches {matched}"}, rules, kpis])
 
 
-def _raising(scores: Scores, id: str) -> int:
-    found = [one for one in scores.incidents if one.id == id]
-    if not found:
-        raise CellwardError("This data has no such incident: without --incident, all are listed.")
-    return int(raising_rows(found, scores.telemetry, scores.run.model.architecture.window)[0])
-
-
-def _highest(scores: Scores, subscriber: str | None) -> int:
-    names = scores.telemetry.subscribers
-    owner = names.index(subscriber) if subscriber in names else -1
-    own = np.flatnonzero(scores.telemetry.subscriber[scores.ends] == owner)
+def _highest(scores: Scores, incident: str | None, subscriber: str | None) -> int:
+    telemetry, within = scores.telemetry, np.ones(len(scores.ends), bool)
+    if incident is not None:
+        found = next((one for one in scores.incidents if one.id == incident), None)
+        if found is None:
+            raise CellwardError(
+                "This data has no such incident: without --incident, all are listed."
+            )
+        subscriber, time = found.entity, telemetry.time[scores.ends]
+        within = (micros(found.start) <= time) & (time <= micros(found.end))
+    owner = telemetry.subscribers.index(subscriber) if subscriber in telemetry.subscribers else -1
+    own = np.flatnonzero(within & (telemetry.subscriber[scores.ends] == owner))
     if not len(own):
         raise CellwardError(
             "This data has no full window of that subscriber: check the identifier."

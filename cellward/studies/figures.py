@@ -51,7 +51,7 @@ def scores_by_class(
             share = counts / counts.sum()
             middles = (edges[1:] + edges[:-1]) / 2
             figure.add_trace(Bar(x=middles, y=share, name=name, marker_color=colour, opacity=0.7))
-    figure.add_vline(threshold, line_dash="dash", annotation_text="threshold")
+    figure.add_vline(threshold, line_dash="dash", line_color="grey", annotation_text="threshold")
     return figure.update_layout(barmode="overlay", bargap=0)
 
 

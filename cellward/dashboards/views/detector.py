@@ -71,9 +71,9 @@ def _tuning(workspace: Workspace, scored: Scored, sweep: Sweep, setting: Setting
         sweep.raised(now, drifting),
         sweep.confusion(value),
     )
-    change = f"{before.per_day:,.1f} at {now:.4g}; " * (value != now)
+    change = f"{_rate(before.per_day)} at {now:.4g}; " * (value != now)
     basis = f"{counted(raised.incidents, 'incident')} in {duration(sweep.days * 86_400)}"
-    tiles = [Tile("Incidents a day", f"{raised.per_day:,.1f}", change + basis, "info")]
+    tiles = [Tile("Incidents a day", _rate(raised.per_day), change + basis, "info")]
     if sweep.labelled:
         tiles += [
             Tile("False incidents", f"{raised.false:,}", f"of those {raised.incidents:,}"),
@@ -134,19 +134,23 @@ def _tuning(workspace: Workspace, scored: Scored, sweep: Sweep, setting: Setting
         parts.draw("confusion", rows)
 
 
+def _rate(per_day: float) -> str:
+    return f"{per_day:,.{int(0 < per_day < 100)}f}"
+
+
 def _incidents(sweep: Sweep, value: float, per_day: float) -> Figure:
     tried = sweep.spaced(_CURVE_POINTS)
     raised = [sweep.raised(one) for one in tried]
-    lines = {"all": ([one.per_day for one in raised], charts.BLUE)}
+    lines = {"all": ([one.per_day or None for one in raised], charts.BLUE)}
     if sweep.labelled:
-        lines["false"] = [one.false / sweep.days for one in raised], charts.AMBER
+        lines["false"] = [one.false / sweep.days or None for one in raised], charts.AMBER
     traces = [
-        Scatter(x=tried, y=y, name=name, mode="lines", line_color=colour)
+        Scatter(x=tried, y=y, name=name, mode="lines+markers", line_color=colour, marker_size=4)
         for name, (y, colour) in lines.items()
     ]
     mark = {"color": charts.RED, "size": 10}
     traces.append(Scatter(x=[value], y=[per_day], name="threshold", mode="markers", marker=mark))
-    up = {"type": "log", "minorloglabels": "none", "title": "Incidents a day"}
+    up = {"type": "log", "dtick": 1, "title": "Incidents a day"}
     return Figure(traces, {"xaxis_title": "Threshold", "yaxis": up})
 
 

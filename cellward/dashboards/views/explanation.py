@@ -32,7 +32,7 @@ def steps(incident: Incident) -> None:
 def deeper(workspace: Workspace, context: Context) -> None:
     model = context.model and workspace.model(context.model)
     if context.window is None:
-        parts.empty("The window that raised it is gone", "An edge keeps only its recent rows.")
+        parts.empty("Its windows are gone", "An edge keeps only its recent rows.")
         return
     if not model:
         parts.empty(
@@ -48,7 +48,9 @@ def deeper(workspace: Workspace, context: Context) -> None:
         changes = counterfactuals(model, window, context.threshold)
         found = {name: method(model, window) for name, method in METHODS.items()}
     parts.draw(
-        "heading", "What would have stayed under the threshold", "The smallest change first."
+        "heading",
+        "What would have stayed under the threshold",
+        "In the incident's worst window. The smallest change first.",
     )
     for change in changes:
         parts.notice(change.sentence)

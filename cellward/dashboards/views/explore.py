@@ -134,7 +134,9 @@ def _distributions(table: Table) -> None:
         for column, (feature, kpi) in zip(st.columns(2), kpis[row : row + 2], strict=False):
             found = table.once(statistics.distribution, feature)
             zeros = " and ".join(f"{found.zero_share(name):.0%} of {name}" for name in found.rows)
-            with column, parts.card(kpi, f"Zero, and not drawn, in {zeros} rows."):
+            some = max(map(found.zero_share, found.rows)) >= 0.005
+            text = f"Zero, and not drawn, in {zeros} rows." if some else "Hardly ever zero."
+            with column, parts.card(kpi, text):
                 parts.chart(_histogram(found, kpi), f"spread-{feature}", 240)
 
 
@@ -178,9 +180,7 @@ def _correlations(table: Table) -> None:
         z=found,
         zmin=-1,
         zmax=1,
-        text=[
-            ["" if np.isnan(r) else f"{round(r, 2) + 0:.2f}" for r in row] for row in found.tolist()
-        ],
+        text=[["" if np.isnan(r) else f"{r:z.2f}" for r in row] for row in found.tolist()],
         texttemplate="%{text}" if len(names) <= 16 else "",
         textfont={"color": "#1b2330" if st.context.theme.type == "light" else "#e4e9f1"},
         colorscale=[

@@ -35,16 +35,21 @@ _NEXT: dict[State, tuple[str, str]] = {
 _MOST_KPIS = 12
 
 
-def show(workspace: Workspace, edge: str, id: str) -> None:
-    st.button(
-        "Incidents", type="tertiary", icon=":material/arrow_back:", on_click=st.query_params.clear
+def show(workspace: Workspace) -> None:
+    if st.button("All incidents", type="tertiary", icon=":material/arrow_back:"):
+        session.go("incidents")
+    edge, id = (
+        st.query_params.get("edge", next(iter(workspace.edges), "")),
+        st.query_params.get("id"),
     )
-    if edge not in workspace.edges:
-        raise CellwardError("This link is for an edge that the dashboard was not started with.")
+    if edge not in workspace.edges or not id:
+        raise CellwardError(
+            "This link names no incident of an open edge: choose one from the list."
+        )
     desk = workspace.edges[edge]
     incident = desk.incident(id)
     badges = [badge(incident.severity), *state_badges(incident)]
-    parts.draw("incident", incident.entity, badges, _answers(workspace, edge, incident))
+    parts.draw("incident", incident, badges, _answers(workspace, edge, incident))
     _actions(workspace.desks(), Case(edge, incident))
     parts.show_outcome()
 
@@ -91,7 +96,8 @@ def _actions(desks: Desks, case: Case) -> None:
     def marking(state: State) -> Callable[[str], None]:
         return lambda actor: desks.set_state([case], state, actor)
 
-    states = VERDICTS | {"open": ("Reopen", ":material/undo:")}
+    states = dict(VERDICTS)
+    states["open"] = "Reopen", ":material/undo:"
     first = {"open": "acknowledged", "acknowledged": "resolved"}.get(incident.state)
     with st.container(horizontal=True):
         for state, (label, icon) in states.items():
@@ -156,13 +162,13 @@ def _evidence(workspace: Workspace, incident: StoredIncident, context: Context) 
     expected, peers, steps, deeper = st.tabs(labels, key="evidence", on_change="rerun")
     if expected.open:
         with expected:
-            parts.note("Expected is what the model makes of the subscriber's other KPIs.")
+            _caption("Expected is what the model makes of the subscriber's other KPIs.")
             _panels(incident, context, "expected", _expected)
     elif peers.open:
         with peers:
             if context.peer_count:
                 others = counted(context.peer_count, "other subscriber")
-                parts.note(f"The middle 80% of {others}{' in its cell' * bool(incident.cell)}.")
+                _caption(f"The middle 80% of {others}{' in its cell' * bool(incident.cell)}.")
                 _panels(incident, context, "peers", _peers)
             else:
                 parts.empty("No peers", "Nobody else reported from this cell at the time.")
@@ -172,6 +178,12 @@ def _evidence(workspace: Workspace, incident: StoredIncident, context: Context) 
     else:
         with deeper:
             explanation.deeper(workspace, context)
+
+
+def _caption(text: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        parts.note(text)
+        st.toggle("Log scale", key="panels-log", persist_state="session")
 
 
 def _expected(context: Context, kpi: str) -> list[Scatter]:
@@ -210,8 +222,9 @@ def _panels(
         for kpi in kpis
     }
     span = [(micros(incident.start), micros(incident.end))]
-    figure = charts.over_time(panels, span, "incident", columns=min(len(kpis), 2))
-    parts.chart(figure, f"{key}-{incident.id}", 70 + 135 * -(-len(kpis) // 2))
+    log = st.session_state.get("panels-log", False)
+    figure = charts.over_time(panels, span, "incident", columns=min(len(kpis), 2), log=log)
+    parts.chart(figure, f"{key}-{incident.id}-{log}", 70 + 135 * -(-len(kpis) // 2))
 
 
 def _comments(desks: Desks, case: Case) -> None:
@@ -224,11 +237,13 @@ def _comments(desks: Desks, case: Case) -> None:
         def write(actor: str) -> None:
             if not text.strip():
                 raise CellwardError("Write the comment first.")
-            desk.set_state([id], state, actor, text) if state else desk.comment(id, text, actor)
+            if state:
+                desk.set_state([id], state, actor, text)
+            else:
+                desk.comment(id, text, actor)
+            st.session_state[box] = ""  # Only now: one that could not be stored stays in its box.
 
-        # A comment that could not be stored stays in its box.
-        if session.act(write, "Resolved, with your comment." if state else "Comment added."):
-            st.session_state[box] = ""
+        session.act(write, "Resolved, with your comment." if state else "Comment added.")
 
     with st.form(f"form-{id}", border=False):
         hint = "A line `threat: NAME` in a resolving comment teaches the threat classifier."

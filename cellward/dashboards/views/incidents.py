@@ -19,10 +19,6 @@ _ACTIONS = 100
 
 
 def show(workspace: Workspace) -> None:
-    if "incident" in st.query_params:
-        edge = st.query_params.get("edge", next(iter(workspace.edges), ""))
-        incident.show(workspace, edge, st.query_params["incident"])
-        return
     parts.header("Incidents", "The most severe first. Click one to see why it was raised.")
     if not workspace.edges:
         no_detector(workspace)
@@ -122,10 +118,10 @@ def _queue(workspace: Workspace, desks: Desks) -> None:
 def _set_state(desks: Desks, picked: list[Case], whole: Filter | None, state: State) -> None:
     def change(actor: str) -> None:
         desks.set_state(desks.everything(whole) if whole else picked, state, actor)
+        st.session_state["actions"] += 1
 
     what = "The campaign" if whole else counted(len(picked), "incident")
-    if session.act(change, f"{what} marked {state.replace('_', ' ')}."):
-        st.session_state["actions"] += 1
+    session.act(change, f"{what} marked {state.replace('_', ' ')}.")
 
 
 def _silences(workspace: Workspace, desks: Desks) -> None:

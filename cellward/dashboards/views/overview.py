@@ -110,15 +110,11 @@ def _tiles(
 def _privacy_left(workspace: Workspace, accounts: Sequence[Account]) -> Tile:
     if accounts:
         least = min(accounts, key=lambda account: account.left)
-        scope = "this period" if workspace.live else "spent on training"
-        return Tile(
-            "Privacy left",
-            f"ε = {least.left:.2f}",
-            f"of {least.budget:g} per {least.unit}, {scope}",
-        )
+        spent = f"ε = {least.spent:.2f} of {least.budget:g} per {least.unit} is spent"
+        return Tile("Privacy budget left", f"{least.left / least.budget:.0%}", spent)
     if workspace.run and not workspace.live and workspace.run.record.budget is None:
         return Tile("Privacy", "None", "trained without noise", "warning")
-    return Tile("Privacy left", "–", "no ledger is in sight")
+    return Tile("Privacy budget left", "–", "no ledger is in sight")
 
 
 def _attention(workspace: Workspace, waiting: Queue, *, answered: bool) -> None:

@@ -33,10 +33,10 @@ def show(table: Table) -> None:
         parts.notice(f"{kpi} never changes: check its source, or leave it out.", "warning")
     for reason, count in telemetry.notes.items():
         parts.notice(f"While reading: {count:,} {reason}.")
-    with parts.card("Rows a second"):
+    with parts.card("Subscribers reporting"):
         spans = [(outage.start, outage.end) for outage in found.outages]
         figure = charts.over_time(
-            {"": [charts.trace(found.rate, "rows", charts.BLUE)]}, spans, "outage"
+            {"": [charts.trace(found.reporting, "subscribers", charts.BLUE)]}, spans, "outage"
         )
         parts.chart(figure.update_yaxes(rangemode="tozero"), "rate", 210)
     lists: dict[tuple[str, str], list[parts.Row]] = {

@@ -12,7 +12,7 @@ from cellward.detector.scaling import scale, unscale
 
 def cut(values: Floats, ends: Indices, window: int) -> Floats:
     """(windows, window, features): copies of the rows that end at `ends`."""
-    return values[ends[:, None] + np.arange(1 - window, 1)]
+    return np.take(values, ends[:, None] + np.arange(1 - window, 1), axis=0)
 
 
 def expected(model: Model, windows: Floats) -> Floats:
@@ -65,7 +65,7 @@ def keeping(model: Model, window: Floats, kept: Flags) -> Floats:
 
 def typical(model: Model, windows: Floats) -> Floats:
     """For the default model: as active as `windows`, but with the usual value of every KPI."""
-    return (_Gaussian.of(model).mean * (windows != 0)).astype(np.float32)
+    return np.asarray(_Gaussian.of(model).mean * (windows != 0), np.float32)
 
 
 class _Gaussian(NamedTuple):

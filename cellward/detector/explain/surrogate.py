@@ -112,9 +112,12 @@ def _leaves(tree: Any, node: int, bounds: Bounds) -> Iterator[tuple[int, Bounds]
 
 
 def _conditions(bounds: Bounds, names: tuple[str, ...]) -> list[str]:
-    return [
-        f"{names[fact]} {sign} {int(at) if fact == len(names) - 1 else amount(at, names[fact])}"
-        for fact, limits in bounds.items()
-        for sign, at in zip(">≤", limits, strict=True)
-        if np.isfinite(at)
-    ]
+    conditions = []
+    for fact, (low, high) in bounds.items():
+        name, counts = names[fact], fact == len(names) - 1
+        above, up_to = (amount(np.floor(at) if counts else at, name) for at in (low, high))
+        if np.isfinite(low) and np.isfinite(high):
+            conditions.append(f"{above} < {name} ≤ {up_to}")
+        else:
+            conditions.append(f"{name} > {above}" if np.isfinite(low) else f"{name} ≤ {up_to}")
+    return conditions

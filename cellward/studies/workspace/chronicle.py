@@ -1,6 +1,5 @@
 """A federation's past, from the audit log of its aggregator or of a run."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -38,9 +37,6 @@ class Chronicle:
     latest: datetime | None = None
     importance: Importance | None = None
     """The newest."""
-
-    def counts(self, edge: str) -> Counter[str]:
-        return Counter(outcomes.get(edge, "absent") for outcomes in self.rounds.values())
 
 
 def read_chronicle(path: Path) -> Chronicle:

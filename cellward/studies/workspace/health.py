@@ -64,7 +64,7 @@ def health(edge: str, status: Status, now: datetime | None = None) -> Health:
         lag_records=sum(behind) if behind else None,
         drift=next((one.message for one in status.notices if one.kind == DRIFT), None),
         newest=newest,
-        account=newest and _account(edge, newest),
+        account=_account(edge, newest) if newest else None,
     )
 
 

@@ -113,8 +113,8 @@ class Workspace:
     def comparison(self) -> standings.Comparison | None:
         if path := self.sources.comparison:
             return standings.Comparison.load(path / standings.FILE if path.is_dir() else path)
-        if self.run and (path := self.run.folder / standings.FILE).is_file():
-            return standings.Comparison.load(path)
+        if self.run and (own := self.run.folder / standings.FILE).is_file():
+            return standings.Comparison.load(own)
         return None
 
     @cached_property

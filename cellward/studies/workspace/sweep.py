@@ -77,9 +77,9 @@ class Sweep:
 
     @cached_property
     def summary(self) -> Summary:
-        benign, attack = map(_thinned, self.classes)
-        scores, weights = map(np.concatenate, zip(benign, attack, strict=True))
-        return Summary(np.arange(len(scores)) >= len(benign[0]), scores, weights)
+        (benign, many), (attack, few) = map(_thinned, self.classes)
+        scores = np.append(benign, attack)
+        return Summary(np.arange(len(scores)) >= len(benign), scores, np.append(many, few))
 
     @cached_property
     def areas(self) -> tuple[float, float]:

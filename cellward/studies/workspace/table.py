@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Concatenate, ParamSpec, TypeVar, cast
+from typing import TypeVar, TypeVarTuple, cast
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from cellward.telemetry.table import Telemetry
 RECENT = timedelta(hours=24)
 REREAD_SECONDS = 30
 
-Options = ParamSpec("Options")
+Options = TypeVarTuple("Options")
 Result = TypeVar("Result")
 
 
@@ -70,14 +70,9 @@ class Table:
 
         self._remembered = remembered
 
-    def once(
-        self,
-        work: Callable[Concatenate[Telemetry, Options], Result],
-        *options: Options.args,
-        **named: Options.kwargs,
-    ) -> Result:
+    def once(self, work: Callable[[Telemetry, *Options], Result], *options: *Options) -> Result:
         """`work(telemetry, *options)`, which is done only the first time."""
-        return cast(Result, self._remembered(work, *options, **named))
+        return cast(Result, self._remembered(work, *options))
 
     def scored(self, model: Model, progress: Progress = SILENT) -> Scored:
         if model.features != self.telemetry.mapping.features:

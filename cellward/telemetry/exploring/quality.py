@@ -39,8 +39,8 @@ class Quality:
     outage_count: int
     covered: float
     """Seconds in which anybody reported."""
-    rate: Line
-    """Rows a second."""
+    reporting: Line
+    """How many subscribers sent rows."""
     constant: tuple[str, ...]
     """KPIs that never change."""
 
@@ -65,8 +65,7 @@ def quality(telemetry: Telemetry) -> Quality:
     changed = values[1:] != values[:-1]
     still = np.bincount(owner[1:][follows & ~changed.any(axis=1)], minlength=count)
 
-    ordered = np.sort(time)
-    covered = stretches(ordered, pause)
+    covered = stretches(np.sort(time), pause)
     silent = _between(covered)
     steps = np.diff(time)
     before = np.flatnonzero(follows & (steps > pause))
@@ -86,7 +85,7 @@ def quality(telemetry: Telemetry) -> Quality:
         outages=sorted(outages, key=lambda outage: outage.start - outage.end)[:_LISTED],
         outage_count=len(outages),
         covered=sum(last - first for first, last in covered) / 1e6,
-        rate=_rate(ordered, telemetry.mapping.max_gap),
+        reporting=_reporting(time, follows, pause),
         constant=tuple(
             name for n, name in enumerate(telemetry.mapping.features) if not changed[:, n].any()
         ),
@@ -104,7 +103,7 @@ def _silence_until(silent: list[Span], time: Indices) -> Doubles:
     edges = np.array(silent)
     lengths = edges[:, 1] - edges[:, 0]
     passed = np.stack([np.cumsum(lengths) - lengths, np.cumsum(lengths)], axis=1)
-    return np.interp(time, edges.ravel(), passed.ravel())
+    return np.asarray(np.interp(time, edges.ravel(), passed.ravel()))
 
 
 def _cell_outages(telemetry: Telemetry, stops: Flags, silent: list[Span]) -> list[Outage]:
@@ -128,8 +127,11 @@ def _cell_outages(telemetry: Telemetry, stops: Flags, silent: list[Span]) -> lis
     return outages
 
 
-def _rate(ordered: Indices, max_gap: float) -> Line:
-    first, length = ordered[0], max(int(ordered[-1] - ordered[0]), 1)
-    edges = np.linspace(first, first + length, int(np.clip(length / max_gap / 1e6, 1, 20_000)) + 1)
-    counts = np.diff(np.searchsorted(ordered, edges[1:-1]), prepend=0, append=len(ordered))
-    return line(edges[:-1].astype(np.int64), counts / np.diff(edges) * 1e6, length)
+def _reporting(time: Indices, follows: Flags, pause: float) -> Line:
+    """`follows` marks the (rows - 1,) after the first that belong to the subscriber before."""
+    first, length = time.min(), int(np.ptp(time))
+    width = max(round(pause), length // 20_000 + 1)
+    place = (time - first) // width
+    counts = np.bincount(place[np.append(True, ~follows | (np.diff(place) != 0))])
+    whole = counts[: max(length // width, 1)].astype(np.float64)
+    return line(first + width // 2 + width * np.arange(len(whole)), whole, width)

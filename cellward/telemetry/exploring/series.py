@@ -132,10 +132,11 @@ def positions(telemetry: Telemetry) -> dict[str, int]:
 
 
 def notable(telemetry: Telemetry, count: int) -> list[str]:
-    """Subscribers to offer: the longest attacker and a benign one, then the first `count`."""
+    """Subscribers to offer: the loudest attacker and a benign one, then the first `count`."""
     names = telemetry.subscribers
     first: list[int] = []
     if telemetry.attack is not None:
-        attacks = np.bincount(telemetry.subscriber[telemetry.attack], minlength=len(names))
+        loudness = np.log1p(np.abs(telemetry.values[telemetry.attack])).sum(axis=1)
+        attacks = np.bincount(telemetry.subscriber[telemetry.attack], loudness, len(names))
         first = [int(attacks.argmax()), int(attacks.argmin())]
     return list(dict.fromkeys([*(names[n] for n in first), *names[:count]]))

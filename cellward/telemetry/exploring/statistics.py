@@ -36,11 +36,11 @@ class Distribution(NamedTuple):
 
 
 def from_signed_log(logs: Doubles) -> Doubles:
-    return np.sign(logs) * (10 ** np.abs(logs) - 1)
+    return np.copysign(10 ** np.abs(logs) - 1, logs)
 
 
 def signed_log(values: Doubles) -> Doubles:
-    return np.sign(values) * np.log10(1 + np.abs(values))
+    return np.copysign(np.log10(1 + np.abs(values)), values)
 
 
 def distribution(telemetry: Telemetry, feature: int) -> Distribution:
@@ -85,4 +85,4 @@ def correlations(telemetry: Telemetry, attack: bool | None = None, ranks: bool =
     with np.errstate(invalid="ignore", divide="ignore"):
         spread = products - np.outer(sums, sums) / len(values)
         deviation = np.sqrt(np.diag(spread))
-        return np.clip(spread / np.outer(deviation, deviation), -1, 1)
+        return np.asarray(np.clip(spread / np.outer(deviation, deviation), -1, 1))
