@@ -1,5 +1,6 @@
 """Checks of a party's kit. Each gives a short finding, or raises with the cause and the cure."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -39,6 +40,10 @@ def examine(settings: PartySettings, own_checks: Callable[[Kit], Checks]) -> Ite
         ("audit log", partial(_audit_log, settings)),
         *own_checks(kit),
     ]
+    yield from findings_of(checks)
+
+
+def findings_of(checks: Checks) -> Iterator[Finding]:
     for subject, check in checks:
         try:
             yield Finding(subject, True, check())
@@ -74,7 +79,9 @@ def _keys(kit: Kit) -> str:
         if key.public_key().public_bytes_raw() != kit.member.raw_key():
             raise CellwardError(f"{paths[-1]} is not the key on the roster: restore it.")
     for path in paths:
-        if path.stat().st_mode & 0o077:
+        status = path.stat()
+        # A Kubernetes secret belongs to root, and the service reads it through its group.
+        if status.st_mode & (0o077 if status.st_uid == os.getuid() else 0o007):
             raise CellwardError(f"Other users can read {path}: run `chmod 600` on it.")
     return "private, and as on the roster"
 

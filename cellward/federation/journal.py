@@ -5,18 +5,19 @@ import json
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 from typing import Protocol
 
+from cryptography import x509
 from prometheus_client import CollectorRegistry, Counter, Gauge, MetricsHandler, ProcessCollector
 
 from cellward.errors import CellwardError
 from cellward.federation.address import host_and_port, listen
 from cellward.federation.audit import AUDIT_LOG, AuditLog
-from cellward.federation.kit import PartySettings
+from cellward.federation.kit import CERTIFICATE, PartySettings
 
 _log = logging.getLogger("cellward")
 
@@ -68,6 +69,10 @@ def open_journal(settings: PartySettings) -> Iterator[Journal]:
     """Take the party's state folder, and answer on its monitor address meanwhile."""
     with sole_user(settings.state):
         journal = Journal(settings.state)
+        with suppress(OSError, ValueError):  # An edge that detects alone has no kit.
+            own = x509.load_pem_x509_certificate((settings.kit / CERTIFICATE).read_bytes())
+            expiry = journal.gauge("certificate_expiry_seconds", "Of its own, since 1970.")
+            expiry.set(own.not_valid_after_utc.timestamp())
         with monitoring(settings.monitor, journal):
             journal.record("started", name=settings.name)
             yield journal
@@ -85,6 +90,8 @@ def monitoring(address: str | None, service: Monitored) -> Iterator[None]:
     """Answer /health and /metrics meanwhile, if there is an address."""
     with ExitStack() as stack:
         if address:
+            healthy = Gauge("cellward_healthy", "1 if /health says so.", registry=service.registry)
+            healthy.set_function(lambda: not service.trouble)
             server = stack.enter_context(_monitor(address, service))
             threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
             stack.callback(server.shutdown)
