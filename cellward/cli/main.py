@@ -45,13 +45,17 @@ app.add_typer(datasets.datasets, name="datasets", rich_help_panel="Data")
 
 
 _EXTRAS = {
-    "onnx": "onnx",
-    "optuna": "tune",
-    "tenseal": "encrypted",
-    "captum": "explain",
-    "streamlit": "dashboard",
+    "captum": ("explain", "dashboard"),
+    "hypercorn": ("edge", "dashboard", "encrypted"),
+    "influxdb_client": ("streams", "edge", "dashboard"),
+    "kafka": ("streams", "edge", "dashboard"),
+    "onnx": ("onnx",),
+    "optuna": ("tune",),
+    "prometheus_client": ("edge", "aggregator", "trustee", "dashboard"),
+    "streamlit": ("dashboard",),
+    "tenseal": ("encrypted",),
 }
-"""The extra that brings each optional library."""
+"""The extras that bring each optional library. A command names its own, or else the first."""
 
 
 def run() -> None:
@@ -60,8 +64,9 @@ def run() -> None:
     try:
         app(prog_name="cellward")
     except ModuleNotFoundError as error:
-        if (extra := _EXTRAS.get(error.name or "")) is None:
+        if (extras := _EXTRAS.get(error.name or "")) is None:
             raise
+        extra = sys.argv[1] if sys.argv[1] in extras else extras[0]
         sys.exit(f"error: This needs an extra: in Cellward's checkout, pip install '.[{extra}]'")
     except (CellwardError, OSError) as error:
         sys.exit("error: " + " ".join(str(error).splitlines()))
