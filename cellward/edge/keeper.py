@@ -5,7 +5,7 @@ The verdict follows from private data, so it never leaves the edge.
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +16,7 @@ from cellward.arrays import Floats, Indices
 from cellward.detector.model import Model
 from cellward.detector.offer import Offer
 from cellward.detector.threshold import Aim, Threshold, fit_threshold, lasting, threshold_at
+from cellward.edge.acceptance import Probes
 from cellward.edge.holdout import benign, held_out
 from cellward.edge.policy import Policy
 from cellward.edge.source import Source
@@ -35,8 +36,8 @@ Judged = Callable[[Model], tuple[Floats, Floats]]
 
 
 class Check(Settings):
-    tolerance: float = Field(default=0.25, ge=0, le=1)
-    """The share of the current model's gain over an untrained one that its successor may lose."""
+    tolerance: float = Field(default=0.02, ge=0, le=1)
+    """How much ROC-AUC on planted surges a model may lose to the current or an untrained one."""
     false_alarm_rate: float | None = Field(default=None, gt=0, lt=1)
     shared_threshold: bool = False
     """Without labelled attacks of its own, the edge takes the federation's ROC threshold."""
@@ -128,18 +129,10 @@ class Keeper:
         scores = model.score(telemetry.values, ends)
         if not np.isfinite(scores).all():
             raise CellwardError("Its scores are not finite.")
-        untrained = replace(model, weights=architecture.initial_weights(0))
-        start = float(untrained.score(telemetry.values, ends).mean())
-        gain = start - float(scores.mean())
-        if not gain > 0:
-            raise CellwardError("It fits the edge's benign data no better than an untrained one.")
-        if rival and (rival.model.features, rival.model.architecture) == (
-            model.features,
-            architecture,
-        ):
-            to_match = start - float(rival.model.score(telemetry.values, ends).mean())
-            if gain < (1 - self.check.tolerance) * to_match:
-                raise CellwardError(f"It fits the benign data worse than model {rival.version}.")
+        probes = Probes.of(telemetry.values, ends, architecture.window)
+        current = rival.model if rival else None
+        if objection := probes.objection(model, current, self.check.tolerance):
+            raise CellwardError(objection)
         return scores, ends
 
     def _store(self, kept: Kept, folder: Path) -> None:

@@ -55,7 +55,7 @@ def test_a_good_model_is_kept_with_a_threshold_and_is_there_after_a_restart(edge
         (lambda model: replace(model, weights=model.weights[:-1]), "do not fit"),
         (lambda model: replace(model, weights=model.weights + 30), "untrained"),
         (lambda model: replace(model, features=model.features[::-1]), "other features"),
-        (partly_trained, "worse than model 1"),
+        (partly_trained, "worse than the one in use"),
     ],
 )
 def test_a_bad_model_leaves_the_current_one_in_place(edge, trained, tmp_path, harm, reason):
@@ -90,3 +90,10 @@ def test_a_shared_threshold_is_the_edges_choice_and_must_suit_its_data(
     site = edge(shared_threshold=opted_in)
     site.offer(1, trained.model, factor * trained.threshold.value)
     assert site.heard[0].threshold.rule == rule
+
+
+def test_analysts_verdicts_set_the_threshold_of_the_next_model(edge, trained):
+    site = edge()
+    site.keeper.judged = lambda _: (np.full(50, 1e4, np.float32), np.full(50, 3e4, np.float32))
+    site.offer(1, trained.model)
+    assert (site.heard[0].threshold.value, site.heard[0].threshold.attack_windows) == (2e4, 50)
