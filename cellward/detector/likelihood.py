@@ -22,8 +22,8 @@ FREEDOM = 4.0
 FLOOR = 0.1 / SPAN
 """The least spread of a feature given the earlier ones: about 10% of its real value."""
 
-# What each kind of evidence weighs in the score.
-TIMING, BUSY, PATTERN, PRESENT, MISFIT, EXCESS, ODDITY = 2.4, 2.5, 0.22, 0.12, 0.38, 0.125, 0.028
+# What each kind of evidence weighs in the score. Stored thresholds depend on these constants.
+TIMING, BUSY, PATTERN, PRESENT, MISFIT, EXCESS, ODDITY = 1.9, 2.5, 0.2, 0.17, 0.28, 0.085, 0.017
 RECENCY = 0.75
 """What a sample weighs in a feature's recent level, compared with the next one."""
 LEAST_BUSY = 0.5
