@@ -29,7 +29,7 @@ def demo(out: Place | None = None, *, progress: Progress = SILENT) -> Evaluation
         calm = draft.with_name(f"{draft.name}.parquet")
         progress.stage("Generating a synthetic network")
         write_network(_CALM, calm)
-        run = train(calm, draft, edges=3, progress=progress)
+        run = train(calm, draft, edges=3, importance=True, progress=progress)
 
         progress.stage("Generating attacks")
         attacked = draft / DEMO_DATA
