@@ -91,5 +91,5 @@ def _external_io(folder: Path, installation: Installation, launcher: tuple[str, 
             process.wait(timeout=600)
         seconds = time.perf_counter() - start
     total = np.fromfile(folder / "Player-Data" / "Binary-Output-P0-0", np.uint64)[:SIZE]
-    error_of(decode(total, 1) / _EDGES)
+    error_of(decode(total, 1) / np.float32(_EDGES))
     return seconds

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from typing import Any, cast
 
+import numpy as np
 from flwr.app import ConfigRecord, Context, Message
 from flwr.client import NumPyClient
 from flwr.client.mod import secaggplus_mod
@@ -103,7 +104,7 @@ def _cellward(edges: int) -> tuple[_CountingGrid, Round]:
         content = messages.pack(order=terms.model_dump_json().encode())
         replies = grid.send_and_receive(Message(content, n, "train") for n in grid.get_node_ids())
         opened = secure_sum.open(terms, (messages.unpack(one, "contribution") for one in replies))
-        return decode(opened.total, 1) / edges
+        return decode(opened.total, 1) / np.float32(edges)
 
     return grid, run
 

@@ -32,7 +32,7 @@ def secure_mean(
     terms = binding(engine)
     sealed = (one.contribute(terms, encode(UPDATE, 1)) for one in contributors.values())
     opened = secure_sum.open(terms, sealed)
-    return decode(opened.total, 1) / len(contributors)
+    return decode(opened.total, 1) / np.float32(len(contributors))
 
 
 def error_of(mean: Floats) -> float:

@@ -6,6 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+from pydantic import Field
+
 from cellward.errors import CellwardError
 from cellward.federation.address import Address, host_and_port
 from cellward.federation.authority import AUTHORITY, Authority
@@ -26,10 +28,10 @@ class Layout(Settings):
     federation: Name = "cellward"
     edges: tuple[Name, ...]
     aggregator: Address = "127.0.0.1:8470"
-    trustees: tuple[Address, Address, Address] = (
-        "127.0.0.1:8471",
-        "127.0.0.1:8472",
-        "127.0.0.1:8473",
+    trustees: tuple[Address, ...] = Field(
+        default=("127.0.0.1:8471", "127.0.0.1:8472", "127.0.0.1:8473"),
+        min_length=TRUSTEES,
+        max_length=TRUSTEES,
     )
 
 

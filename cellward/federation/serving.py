@@ -87,4 +87,4 @@ def serving(app: ASGIApp, kit: Kit, address: str, callers: Role) -> Iterator[Non
             yield
         finally:
             server.should_exit = server.force_exit = True
-            thread.join(timeout=5)
+            thread.join(timeout=1)  # It would wait for the polls that are being held.

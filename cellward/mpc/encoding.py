@@ -12,7 +12,7 @@ NORM_BITS = 20
 """An encoded update has an L2 norm below 2**NORM_BITS, which is what the trustees check."""
 
 # Rounding adds at most sqrt(MAX_VALUES) / 2 = 2**10 to a norm, and _SLACK about a tenth of that.
-_STEPS = 2**NORM_BITS - 2**11
+_STEPS = (1 << NORM_BITS) - (1 << 11)
 # An update clipped to the bound in single precision may exceed it by rounding.
 _SLACK = 1e-4
 

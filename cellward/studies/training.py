@@ -16,7 +16,6 @@ from cellward.privacy.plan import Budget, Unit
 from cellward.studies import dealing
 from cellward.studies.data import Data, Place, read
 from cellward.studies.federation import federate, open_sites, spent
-from cellward.studies.processes import federate_processes
 from cellward.studies.progress import SILENT, Progress
 from cellward.studies.run import AUDIT, Record, Run, fingerprints, is_run
 from cellward.studies.study import Study
@@ -100,6 +99,8 @@ def train(
             model = federate(job, sites, progress, shared.append, draft / AUDIT)
             del sites
         else:
+            from cellward.studies.processes import federate_processes  # Needs the services' extras.
+
             model = federate_processes(
                 job, telemetry, deal, services, draft, progress, shared.append
             )

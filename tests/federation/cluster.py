@@ -38,7 +38,7 @@ PATIENCE = 120
 # A service that is forked from a process with its imports done restarts in a fraction of a second.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["opacus", "cellward.aggregator.service", "cellward.edge.service", "cellward.mpc.service"]
+    ["scipy.stats", "cellward.aggregator.service", "cellward.edge.service", "cellward.mpc.service"]
 )
 
 
