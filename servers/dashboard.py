@@ -13,7 +13,7 @@ DEADLINE_MS = 120_000
 _SETTLED = """heading => {
   const all = (selector) => [...document.querySelectorAll(selector)];
   return document.querySelector(".stApp")?.dataset.testScriptState === "notRunning"
-    && document.querySelector("[data-testid=stMain]").innerText.includes(heading)
+    && document.querySelector("[data-testid=stMain]").textContent.includes(heading)
     && !all("[data-testid=stSkeleton], [data-stale=true]").length
     && all("[data-testid=stPlotlyChart]").every((chart) => chart.querySelector(".main-svg"));
 }"""
@@ -43,7 +43,7 @@ def chromium() -> Iterator[Browser]:
 
 def settled(page: Page, text: str) -> None:
     """Wait until the page holds `text`, its script has ended and every chart is drawn."""
-    page.wait_for_function(_SETTLED, arg=text, timeout=DEADLINE_MS, polling=25)
+    page.wait_for_function(_SETTLED, arg=text, timeout=DEADLINE_MS, polling=50)
 
 
 def visit(page: Page, title: str, text: str) -> None:

@@ -93,8 +93,8 @@ def show(folder: Path, kafka: Broker, influxdb: Database, say: Callable[[str], o
         federation = stack.enter_context(LoopbackFederation(folder / "federation", EDGES))
         # The broker's self-signed certificate also stands in for the 5G core's authority.
         tls = Tls(authority=kafka.certificate, certificate=kafka.certificate, key=kafka.key)
-        webhook = stack.enter_context(_receiver(outcome.webhook, Tls()))
-        consumer = stack.enter_context(_receiver(outcome.nnwdaf, tls))
+        webhook = stack.enter_context(receiver(outcome.webhook, Tls()))
+        consumer = stack.enter_context(receiver(outcome.nnwdaf, tls))
         say(f"Playing {_QUIET_MINUTES} minutes of ordinary traffic into Kafka and InfluxDB.")
         play(attacking=False)
 
@@ -160,7 +160,7 @@ def _traffic(seed: int) -> pl.DataFrame:
 
 
 @contextmanager
-def _receiver(bodies: list[Any], tls: Tls) -> Iterator[str]:
+def receiver(bodies: list[Any], tls: Tls) -> Iterator[str]:
     app, (address,) = FastAPI(), free_addresses(1)
 
     @app.post("/")

@@ -16,7 +16,9 @@ from cellward.detector.scaling import scale
 
 def _consumer(address: str, topic: str, records: int, **options: object) -> KafkaConsumer:
     """Placed before the topic's last `records`."""
-    consumer = KafkaConsumer(bootstrap_servers=address, metrics_enabled=False, **options)
+    consumer = KafkaConsumer(
+        bootstrap_servers=address, metrics_enabled=False, enable_auto_commit=False, **options
+    )
     partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
     consumer.assign(partitions)
     for partition, end in consumer.end_offsets(partitions).items():

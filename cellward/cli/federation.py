@@ -59,7 +59,7 @@ def edge(settings: SettingsFile, tethered: Tethered = False) -> None:
 
 def doctor(settings: SettingsFile) -> None:
     """Check a party's kit, its peers and its sources."""
-    from cellward.federation.doctor import examine
+    from cellward.federation.doctor import examine, findings_of
     from cellward.federation.kit import read_toml
 
     match read_toml(settings).get("role"):
@@ -76,11 +76,14 @@ def doctor(settings: SettingsFile) -> None:
             holder = TrusteeSettings.read(settings)
             findings = examine(holder, partial(trustee_checks, holder))
         case _:
+            from cellward.edge.doctor import check_data
             from cellward.edge.doctor import checks as edge_checks
             from cellward.edge.service import EdgeSettings
 
             site = EdgeSettings.read(settings)
             findings = examine(site, partial(edge_checks, site))
+            if site.detects_alone:
+                findings = findings_of([("data", partial(check_data, site))])
     failed = False
     for finding in findings:
         typer.echo(f"{'ok' if finding.passed else 'FAILED':<7} {finding.subject}: {finding.text}")

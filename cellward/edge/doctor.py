@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 
 from flwr.common.constant import SYSTEM_TIME_TOLERANCE
 
@@ -29,18 +30,6 @@ def checks(settings: EdgeSettings, kit: Kit) -> Checks:
             raise CellwardError(f"Its clock and ours are {apart:.0f} s apart: set both by NTP.")
         return f"{peer.address} admits this edge"
 
-    def data() -> str:
-        if settings.data is None:
-            assert settings.live
-            return probe(settings.live.source)
-        telemetry = settings.data.read()
-        if not len(window_ends(telemetry, 2)):
-            raise CellwardError("No two rows are close enough for a window: raise max_gap.")
-        features = ", ".join(telemetry.mapping.features)
-        return (
-            f"{len(telemetry.time):,} rows, {len(telemetry.subscribers):,} subscribers; {features}"
-        )
-
     def ledger() -> str:
         if not (settings.state / LEDGER).exists():
             return "nothing spent"
@@ -49,4 +38,15 @@ def checks(settings: EdgeSettings, kit: Kit) -> Checks:
             raise CellwardError(f"It counts per {spent.budget.unit}: set the policy's unit back.")
         return f"{spent.describe()} over {len(spent.periods())} period(s)"
 
-    return [("aggregator", aggregator), ("data", data), ("ledger", ledger)]
+    return [("aggregator", aggregator), ("data", partial(check_data, settings)), ("ledger", ledger)]
+
+
+def check_data(settings: EdgeSettings) -> str:
+    if settings.data is None:
+        assert settings.live
+        return probe(settings.live.source)
+    telemetry = settings.data.read()
+    if not len(window_ends(telemetry, 2)):
+        raise CellwardError("No two rows are close enough for a window: raise max_gap.")
+    features = ", ".join(telemetry.mapping.features)
+    return f"{len(telemetry.time):,} rows, {len(telemetry.subscribers):,} subscribers; {features}"

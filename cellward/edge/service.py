@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from cellward.alerts.settings import AlertSettings
 from cellward.detector.offer import Offer
+from cellward.detector.order import Order
 from cellward.edge.app import client_app
 from cellward.edge.guard import Guard
 from cellward.edge.keeper import Check, Judged, Keeper, Kept
@@ -22,7 +23,7 @@ from cellward.federation.binding import Weight
 from cellward.federation.fleet.node import run_node
 from cellward.federation.journal import Journal, open_journal
 from cellward.federation.keys import signing_key
-from cellward.federation.kit import Kit, PartySettings
+from cellward.federation.kit import ROSTER, Kit, PartySettings
 from cellward.federation.roster import Role
 from cellward.mpc.contribution import Contributor
 from cellward.threats.settings import ThreatSettings
@@ -40,6 +41,14 @@ class EdgeSettings(PartySettings):
     """In rounds whose weights are private."""
     policy: Policy = Policy()
     check: Check = Check()
+
+    @property
+    def detects_alone(self) -> bool:
+        """With a run's model and no federation."""
+        if self.live is None or self.live.run is None:
+            return False
+        federate = self.live.federate
+        return not (self.kit / ROSTER).exists() if federate is None else not federate
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -70,12 +79,12 @@ def edge_app(
     policy, state = settings.policy, settings.state
     guard = Guard(kit.federation, policy, source, settings.period_hours, state, journal)
     keeper = Keeper(state, policy, settings.check, source, journal, accepted, judged)
-    app = client_app(guard, contributor(kit), settings.weight)
+    app = client_app(guard, contributor(kit), settings.weight, Order.received)
 
     @app.evaluate()
     def consider(message: Message, context: Context) -> Message:
         try:
-            offer = Offer.model_validate_json(messages.unpack(message, "offer"))
+            offer = Offer.received(messages.unpack(message, "offer"))
             keeper.consider(offer, messages.unpack(message, "weights"))
         except Exception:
             # The answer must be the same whatever the edge made of the model.

@@ -1,5 +1,8 @@
 """What one replica does for the whole site: delivery, pruning, the silence alarm and rounds."""
 
+import os
+import sys
+import threading
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -101,6 +104,8 @@ class Leader:
         def judged(model: Model) -> tuple[Floats, Floats]:
             return self.archive.judged(self.store.verdicts(), model)
 
+        if sys.platform == "linux":  # There each thread has a priority, and scoring comes first.
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
         self._app = self._app or edge_app(self.settings, kit, journal, self, lambda _: None, judged)
         if self.archive.ready():
             run_node(self._app, kit, partial(self.health.report, "federation"))

@@ -21,7 +21,7 @@ from cellward.errors import CellwardError
 from cellward.telemetry.streams.decoding import has_values
 from cellward.telemetry.streams.feed import Assigned, Batch, DeadLetter, Feed, Position
 
-_MOST_UNSAVED_ROWS = 500_000
+_MOST_UNSAVED_ROWS = 300_000
 _MOST_UNSAVED_LETTER_BYTES = 32 << 20
 _RETRY_SECONDS = 1.0
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cellward.arrays import Flags, Floats, Indices
 
 ROW = np.dtype([("time", "i8"), ("score", "f4"), ("cell", "i4"), ("segment", "i8")])
-"""`score` is NaN until the row is scaled and scored. `segment` is the checkpoint that stores the row."""
+"""`score` is NaN until the row is scaled and scored. The checkpoint `segment` stores the row."""
 RING = np.dtype([(name, "i8") for name in ("size", "settled", "oldest", "newest", "segment")])
 """The times of the last settled, the first and the last row, and the oldest segment in use."""
 NEVER = -1

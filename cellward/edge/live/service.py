@@ -24,7 +24,7 @@ from cellward.edge.live.watch import Choice, Reporter
 from cellward.edge.service import EdgeSettings
 from cellward.errors import CellwardError
 from cellward.federation.journal import monitoring
-from cellward.federation.kit import ROSTER, Kit
+from cellward.federation.kit import Kit
 from cellward.privacy import accounting
 from cellward.telemetry.mapping import Mapping
 from cellward.telemetry.streams.feed import Feed
@@ -37,7 +37,7 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
     """Serve until SIGTERM or SIGINT. `trained` and `first` come from the run, if there is one."""
     live, state, health = settings.live, settings.state, Health()
     assert live
-    mapping, kit = live.mapping(trained), _kit(settings, live)
+    mapping, kit = live.mapping(trained), _kit(settings)
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
     source = live.source
     mask = Mask(live.anonymise, mapping, state) if live.anonymise else None
@@ -80,14 +80,11 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
             Pipeline(live, feed, checkpoints, archive, health, lambda: choice.detector, mask).run()
 
 
-def _kit(settings: EdgeSettings, live: Live) -> Kit | None:
-    alone = live.run and not (settings.kit / ROSTER).exists()
-    if live.federate is False or (live.federate is None and alone):
-        if not live.run:
-            raise CellwardError("An edge without a federation needs a model: name live.run.")
+def _kit(settings: EdgeSettings) -> Kit | None:
+    if settings.detects_alone:
         return None
     kit = Kit(settings)
-    accounting.epsilon([], 0.5)  # Importing PyTorch later would stall every thread for a second.
+    accounting.epsilon([], 0.5)  # Importing SciPy later would stall the loop.
     return kit
 
 

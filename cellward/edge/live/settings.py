@@ -35,7 +35,7 @@ class Keep(Settings):
 class Live(Settings):
     source: Annotated[Stream, BeforeValidator(_from_url)]
     run: Located | None = None
-    """Gives the columns, and the model until the federation has a better one."""
+    """Gives the columns, and the model until the edge keeps one of the federation's."""
     columns: Columns = Columns()
     federate: bool | None = None
     """By default, unless there is a run and no kit."""
@@ -61,6 +61,8 @@ class Live(Settings):
         given = self.columns
         if not (self.run or (given.time and given.entity and given.features and given.max_gap)):
             raise ValueError("name a run, or give time, entity, features and max_gap as columns")
+        if self.federate is False and not self.run:
+            raise ValueError("without a federation the edge needs a model: name a run")
         if self.run and (given.features or given.counters):
             raise ValueError("the run decides the features: take them out of the columns")
         written = [str(place) for place in (self.source, self.copy_to, self.scores_to) if place]

@@ -153,6 +153,9 @@ class Tracker:
 
     def restore(self, table: pl.DataFrame, segments: Iterable[pl.DataFrame]) -> None:
         """Go on from a roll's `table` and the stored rows, which have a column `segment`."""
+        if (largest := int(table["size"].to_numpy().max(initial=0))) > self._room:
+            self._room = largest  # The lateness or the window was longer then.
+            self._stored = Rows.blank(len(self.roll.rings) * largest, *self._shape)
         spans = table.filter(pl.col("size") > 0).select("entity", "oldest", "newest")
         for rows in segments:
             rows = rows.join(spans, "entity").filter(pl.col("time").is_between("oldest", "newest"))

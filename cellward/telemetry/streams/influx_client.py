@@ -119,7 +119,7 @@ class Influx:
         try:
             yield
         except ApiException as error:
-            said = " ".join(str(error.message or error.reason).split())[:300]
+            said = " ".join(str(error.message if error.status else error.reason).split())[:300]
             final = error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
             kind = PointsRefused if final else CellwardError
             raise kind(f"{self.place} answered {error.status}: {said}") from None

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
 from cellward.telemetry.mapping import Mapping
@@ -20,7 +21,8 @@ from cellward.telemetry.streams.places import Measurement
 BAD_POINTS = "bad points skipped"
 
 _REST_SECONDS = 0.5
-_PAGE_POINTS = 100_000
+_PAGE_POINTS = 50_000
+_PAGE_NANOSECONDS = 3600 * 10**9
 
 
 class InfluxFeed:
@@ -30,7 +32,6 @@ class InfluxFeed:
     _head: int
     _horizon: int
     """The head reads no further, since later points may be half written."""
-    _span: int
     _seen: pl.DataFrame
     """Time and hash of the points between tail and head."""
 
@@ -46,7 +47,6 @@ class InfluxFeed:
         self._influx, self._mapping, self._notes = Influx(place), mapping, notes
         self._gap = int(mapping.max_gap * 1e9)
         self._lateness = int(lateness * 1e9)
-        self._longest = self._lateness or self._gap
         self._leading, self._assigned = leading, False
         self.seek({})
 
@@ -55,7 +55,6 @@ class InfluxFeed:
             time.sleep(_REST_SECONDS)
             self._assigned = self._leading()
             return Assigned([0]) if self._assigned else None
-        self._drained = False
         if self._head >= self._horizon:
             now = min(time.time_ns(), nanoseconds(self._influx.place.until))
             newest = self._influx.first(self._head, now, backwards=True)
@@ -68,13 +67,10 @@ class InfluxFeed:
         if start is None:
             self._horizon = self._head
             return self._at_rest()
-        stop = min(start + self._span, self._horizon)
-        ahead = self._read(start, stop)
-        head = max((int(page[TIME].to_numpy().max()) + 1 for page in ahead), default=stop)
+        self._moved, self._drained = time.monotonic(), False
+        ahead, head = self._stretch(start)
         tail = max(self._tail, head - self._lateness)
         batch = self._fresh(ahead + self._read(self._tail, min(tail, start)))
-        crowded = sum(page.height for page in ahead) > _PAGE_POINTS
-        self._span = max(self._span // 2, 1) if crowded else min(self._span * 2, self._longest)
         self._head, self._tail = head, tail
         self._seen = self._seen.filter(pl.col(TIME) >= tail)
         return batch
@@ -82,9 +78,8 @@ class InfluxFeed:
     def seek(self, positions: dict[int, Position]) -> None:
         start = positions.get(0, {}).get("tail", nanoseconds(self._influx.place.since))
         self._tail = self._head = self._horizon = start
-        self._span = self._longest
         self._seen = pl.DataFrame(schema={TIME: pl.Int64, "hash": pl.UInt64})
-        self._drained = False
+        self._moved, self._drained = time.monotonic(), False
 
     def positions(self) -> dict[int, Position]:
         return {0: {"tail": self._tail}} if self._assigned else {}
@@ -96,7 +91,7 @@ class InfluxFeed:
         return None
 
     def drained(self) -> bool:
-        return self._drained
+        return self._drained and time.monotonic() - self._moved < 4 * _REST_SECONDS
 
     def close(self) -> None:
         self._influx.close()
@@ -111,8 +106,24 @@ class InfluxFeed:
             found = after
         return found
 
+    def _stretch(self, start: int) -> tuple[list[pl.DataFrame], int]:
+        """The points from `start` up to a gap or a page's worth, and the time just after them."""
+        stop = min(start + _PAGE_NANOSECONDS, self._horizon)
+        pages = list(self._influx.points(start, stop, f"LIMIT {_PAGE_POINTS}"))
+        times = np.unique(np.concatenate([[start], *(page[TIME] for page in pages)]))
+        if sum(map(len, pages)) == _PAGE_POINTS:  # Its last time may have more points.
+            if len(times) == 1:
+                return self._read(start, start + 1), start + 1
+            times = times[:-1]
+        head = int(times[np.argmax(np.diff(times, append=2**63 - 1) > self._gap)]) + 1
+        return [page.filter(pl.col(TIME) < head) for page in pages], head
+
     def _at_rest(self) -> Batch | None:
+        """While the head stands still so does the tail, and late points must be looked for."""
+        if time.monotonic() - self._moved < self._lateness / 2e9:
+            return None
         batch = self._fresh(self._read(self._tail, self._head))
+        self._moved = time.monotonic()
         self._drained = batch is None
         return batch
 

@@ -24,7 +24,7 @@ SKIPPED = "messages that the broker deleted before they were read"
 _FETCH_BYTES = 1 << 20
 _FETCH_SECONDS = 0.06
 """A fetch waits this long for that much, because a batch costs the same few milliseconds."""
-_MOST_HELD_BYTES = 16 << 20
+_MOST_HELD_BYTES = 32 << 20
 _PATIENCE_MS = 5000
 _DEAD_BYTES = 256 << 10
 """What a dead letter keeps of its message."""
@@ -221,7 +221,7 @@ class KafkaFeed:
         }
         frontier = min(reached.values(), default=np.inf)
         for partition, held in self._held.items():
-            full = sum(map(len, held.value)) > _MOST_HELD_BYTES
+            full = sum(map(len, held.value)) > _MOST_HELD_BYTES / len(self._held)
             if full and reached.get(partition) == frontier:
                 frontier += 1  # It is all of one millisecond, or led by a wild timestamp.
             (self._consumer.pause if full else self._consumer.resume)(partition)

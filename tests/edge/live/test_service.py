@@ -2,6 +2,8 @@
 
 import random
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,6 +17,7 @@ from cellward.edge.keeper import CURRENT
 from cellward.edge.live.health import ROWS
 from cellward.edge.live.leader import SILENT
 from cellward.edge.live.tracker import LATE, WINDOWS
+from cellward.errors import CellwardError
 from cellward.files import whole_file
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.streams.history import read_streams
@@ -35,8 +38,7 @@ def committed(url, group):
 def stored_rows(url, columns):
     try:
         return read_streams([url], columns)
-    except Exception as error:
-        assert "is empty" in str(error) or "not found" in str(error)  # noqa: PT017
+    except CellwardError:  # Nothing has been written yet.
         return None
 
 
@@ -94,13 +96,15 @@ def test_kills_at_random_moments_lose_nothing_and_repeat_nothing(site, network, 
             letters[letter.value[:9]] = dict(letter.headers)["reason"].decode()
     for message, reason in zip(bad, ["not JSON", "is not a time", "more than"], strict=True):
         assert reason in letters[message[:9]]
+    doctor = [sys.executable, "-m", "cellward", "doctor", edge.settings]
+    assert b"3 partition" in subprocess.run(doctor, check=True, capture_output=True).stdout
     edge.process.send_signal(signal.SIGTERM)
     assert edge.process.wait(120) == 0
 
 
 def test_replicas_share_the_subscribers_and_take_over_from_each_other(site, network, kafka):
     source = f"kafka://{kafka.address()}/{kafka.topic(4)}"
-    alone, together, frozen, after = network.parts(4)
+    alone, together, orphaned, after = network.parts(4)
     first = site.replica(source, keyed=True)
     site.play(alone, source)
     eventually(lambda: first.count(ROWS) >= alone.height, "the first replica")
@@ -111,7 +115,7 @@ def test_replicas_share_the_subscribers_and_take_over_from_each_other(site, netw
     shares = lambda: [one.count("cellward_subscribers") for one in (first, second)]  # noqa: E731
     eventually(lambda: sum(shares()) == 24 and all(shares()), "each to have its share")
 
-    site.play(frozen, source)
+    site.play(orphaned, source)
     first.kill()  # It was also the leader.
     eventually(lambda: second.count("cellward_lanes") == 4, "the takeover")
     site.play(after, source)
@@ -144,6 +148,7 @@ def test_outages_of_broker_and_database_lose_nothing_and_raise_a_notice(site, ne
     eventually(lambda: edge.count(ROWS) >= before.height + during.height, "detection to go on")
     eventually(lambda: "InfluxDB" in edge.trouble(), "the trouble to show")
     broker.kill()
+    eventually(lambda: "Kafka at" in edge.trouble(), "that trouble too")
 
     def silent():
         return SILENT in [notice.kind for notice in site.store.status().notices]
@@ -162,7 +167,7 @@ def test_outages_of_broker_and_database_lose_nothing_and_raise_a_notice(site, ne
 
 def test_influxdb_is_followed_through_late_points_a_wild_time_and_a_kill(site, network, influxdb):
     source = f"influxdb://{influxdb.address()}/{influxdb.database()}/ue"
-    edge, rows = site.replica(source, lateness_seconds=12), network.rows
+    edge, rows = site.replica(source, lateness_seconds=120), network.rows
     wild = rows[:1].with_columns(pl.col("_time") + pl.duration(days=30))
     site.play(wild, source)
     attacker = next(iter(network.incidents.values()))
@@ -171,12 +176,12 @@ def test_influxdb_is_followed_through_late_points_a_wild_time_and_a_kill(site, n
     late = earlier.filter(imeisv=attacker.entity)[-2]
     site.play(earlier.join(late, ["imeisv", "_time"], "anti").sort("_time"), source)
     eventually(lambda: edge.count(ROWS) == earlier.height - 1, "the punctual points")
-    site.play(pl.concat([late, later[:500]]), source)
-    eventually(lambda: edge.count(ROWS) == earlier.height + 500, "the late point")
+    site.play(pl.concat([late, later[:700]]), source)
+    eventually(lambda: edge.count(ROWS) == earlier.height + 700, "the late point")
     assert edge.count(LATE) == 0
     edge.kill()
-    edge.start()
-    site.play(later[500:], source)
+    site.replica(source)  # With a lateness of a second, which the last rows must wait out.
+    site.play(later[700:], source)
     site.assert_incidents_equal_those_of_score()
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from cellward.alerts.drift import discount_drift
 from cellward.alerts.incidents import find_incidents
 from cellward.detector.architecture import Architecture
 from cellward.detector.model import Model
@@ -44,7 +45,7 @@ class Twins:
 
     def __init__(self, table, counters=(), **options):
         columns = Columns(features=("rate", "total"), counters=counters, max_gap=GAP)
-        telemetry = read_frame(table, columns)
+        self.telemetry = telemetry = read_frame(table, columns)
         self.mapping, self.notes, self.options = telemetry.mapping, Counter(), options
         architecture = Architecture(features=2, window=WINDOW, encoder=(4,), decoder=(4,))
         model = Model(columns.features, architecture, architecture.initial_weights(0))
@@ -172,3 +173,24 @@ def test_an_rnti_that_two_cells_use_is_two_subscribers():
         for found in (twins.finish(), twins.expected)
     ]
     assert spans[0] == spans[1]
+
+
+def test_a_drift_is_discounted_as_in_a_file():
+    steps = pl.DataFrame({"time": START + 5 * np.arange(120)})
+    table = steps.join(pl.DataFrame({"imsi": [f"ue{n}" for n in range(60)]}), how="cross")
+    rate = pl.Series(np.random.default_rng(0).uniform(1, 9, table.height))
+    shifted, flooding = (
+        pl.col("time") > START + 200,
+        pl.col("imsi").is_in(["ue1", "ue2", "ue3", "ue4"]),
+    )
+    table = table.with_columns(rate=rate * (1 + 100 * shifted * (1 + 10**6 * flooding)), total=1)
+    twins = Twins(table)
+    telemetry, model = twins.telemetry, twins.detector.model
+    scores = model.score(telemetry.values, twins.ends)
+    usual = scores[telemetry.time[twins.ends] <= (START + 200) * 10**6]
+    twins.tracker.use(Detector(model, threshold := fit_threshold(usual, usual[:0], Aim())))
+    counted, (drift,) = discount_drift(telemetry, twins.ends, scores, threshold, WINDOW)
+    found = find_incidents(telemetry, twins.ends, counted, threshold.value, WINDOW)
+    twins.feed(table, 200)
+    assert twins.finish() == {incident.id: incident for incident in found}
+    assert (len(found), twins.tracker.drift()) == (4, drift)
