@@ -23,7 +23,7 @@ from cellward.errors import CellwardError
 
 def compare(
     data: Files,
-    test: Annotated[str, Option(metavar="FILE", help="Labelled data to judge on.")],
+    test: Annotated[str, Option(metavar="FILE", help="Data to judge on: labelled, or benign.")],
     out: Annotated[
         Path, Option(metavar="DIR", help="Where compare.html and compare.json go, such as a run.")
     ] = Path(),

@@ -11,11 +11,12 @@ from cellward.alerts.incidents import find_incidents
 from cellward.arrays import Flags, Indices
 from cellward.detector import presets
 from cellward.detector.threshold import Aim, Threshold
+from cellward.edge.holdout import benign
 from cellward.errors import CellwardError
 from cellward.privacy.plan import Budget, Unit
 from cellward.studies import dealing, metrics
 from cellward.studies.baselines import baselines
-from cellward.studies.data import Data, read, read_labelled
+from cellward.studies.data import Data, read
 from cellward.studies.progress import SILENT, Progress
 from cellward.studies.run import fingerprints
 from cellward.studies.standings import Comparison, Contender, Standing
@@ -61,7 +62,10 @@ def compare(
         deal = dealing.by_subscriber(telemetry, edges, privacy_unit)
     else:
         deal = dealing.by_cell(telemetry, privacy_unit, partition=True)
-    judge = Judge.of(study, *read_labelled(test, telemetry.mapping, progress))
+    judged = read(test, telemetry.mapping, progress)
+    if judged.attack is None:
+        progress.note("the test data has no labels, so every alert counts as a false one")
+    judge = Judge.of(study, judged, ~benign(judged))
 
     results: dict[Contender, list[dict[str, float | None]]] = defaultdict(list)
     for run in range(runs):
