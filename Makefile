@@ -34,13 +34,19 @@ build/servers/.kafka: servers/pom.xml
 
 build/servers/.influxdb:
 	mkdir -p $(@D)
-	cd $(@D) && apt-get -qq download influxdb && dpkg -x influxdb_*.deb influxdb && rm influxdb_*.deb
+	cd $(@D) && apt-get -qq download influxdb influxdb-client \
+		&& for deb in influxdb*.deb; do dpkg -x $$deb influxdb && rm $$deb || exit; done
 	@touch $@
 
 build/servers/.alertmanager:
 	mkdir -p $(@D)
 	cd $(@D) && apt-get -qq download prometheus-alertmanager && dpkg -x prometheus-*.deb alertmanager && rm prometheus-*.deb
 	@touch $@
+
+# The checkers of deploy/. Their tests are skipped unless build/tools/bin is on the PATH.
+build/tools:
+	micromamba create -q -y -p "$(CURDIR)/$@" -c conda-forge docker-compose kubernetes-client
+	cd $@ && apt-get -qq download prometheus && dpkg -x prometheus_*.deb . && mv usr/bin/promtool bin
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cellward needs Python 3.11 or newer: make PYTHON=python3.11")'
