@@ -44,6 +44,8 @@ class Architecture(Settings):
     dropout: float = Field(default=0.0, ge=0, le=0.9)
     layer_norm: bool = False
     loss: Literal["l1", "mse", "likelihood"] = "l1"
+    hardened: bool = False
+    """Engines score it as `hardening` describes. `Network` stays the plain model."""
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:

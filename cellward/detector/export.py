@@ -10,6 +10,7 @@ from cellward.arrays import Floats
 from cellward.detector import likelihood
 from cellward.detector.architecture import NORM_EPSILON, Architecture
 from cellward.detector.scaling import SPAN
+from cellward.errors import CellwardError
 from cellward.files import whole_file
 
 OPSET, IR_VERSION = 18, 8
@@ -25,6 +26,8 @@ def onnx_model(
     architecture: Architecture, weights: Floats, *, scaled: bool = False
 ) -> onnx.ModelProto:
     """With `scaled`, the graph expects values that are scaled already."""
+    if architecture.hardened:
+        raise CellwardError("A hardened model has no ONNX form: train with the default preset.")
     graph = _Graph(architecture.views(weights))
     windows = "windows" if scaled else _scale(graph, "windows")
     windows = graph.node("Transpose", windows, perm=[1, 0, 2])  # ONNX's LSTM wants time first.
