@@ -16,7 +16,7 @@ from cellward.arrays import Floats, Indices
 from cellward.detector.model import Model
 from cellward.detector.offer import Offer
 from cellward.detector.threshold import Aim, Threshold, fit_threshold, lasting, threshold_at
-from cellward.edge.acceptance import Probes
+from cellward.edge.acceptance import Acceptance, Probes
 from cellward.edge.holdout import benign, held_out
 from cellward.edge.policy import Policy
 from cellward.edge.source import Source
@@ -35,9 +35,7 @@ Judged = Callable[[Model], tuple[Floats, Floats]]
 """A model's (n,) scores of the windows that analysts called benign, and (m,) of the attacks."""
 
 
-class Check(Settings):
-    tolerance: float = Field(default=0.02, ge=0, le=1)
-    """How much ROC-AUC on planted surges a model may lose to the current or an untrained one."""
+class Check(Acceptance):
     false_alarm_rate: float | None = Field(default=None, gt=0, lt=1)
     shared_threshold: bool = False
     """Without labelled attacks of its own, the edge takes the federation's ROC threshold."""
@@ -129,9 +127,9 @@ class Keeper:
         scores = model.score(telemetry.values, ends)
         if not np.isfinite(scores).all():
             raise CellwardError("Its scores are not finite.")
-        probes = Probes.of(telemetry.values, ends, architecture.window)
+        probes = Probes(telemetry.values, ends, architecture.window)
         current = rival.model if rival else None
-        if objection := probes.objection(model, current, self.check.tolerance):
+        if objection := probes.objection(model, current, self.check):
             raise CellwardError(objection)
         return scores, ends
 
