@@ -39,6 +39,10 @@ def dashboard(
         Path | None,
         Option(metavar="FOLDER", help="What `compare` wrote.", rich_help_panel=_SOURCES),
     ] = None,
+    audit: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="What `audit` wrote.", rich_help_panel=_SOURCES),
+    ] = None,
     time: Time = None,
     entity: Entity = None,
     features: Features = None,
@@ -76,6 +80,7 @@ def dashboard(
         edges=edge or (),
         aggregator=aggregator,
         comparison=compare,
+        audit=audit,
     )
     with ExitStack() as loading:
 

@@ -7,6 +7,7 @@ import typer
 
 from cellward.cli import (
     anonymize,
+    audit,
     dashboard,
     datasets,
     encrypted,
@@ -31,6 +32,7 @@ for command in (studies.demo, studies.train, studies.score, studies.evaluate):
     app.command(rich_help_panel="Study files")(command)
 for command in (experiments.compare, experiments.tune, studies.export):
     app.command(rich_help_panel="Study files")(command)
+app.command(rich_help_panel="Study files")(audit.audit)
 for command in (dashboard.dashboard, dashboard.explain, dashboard.analyst):
     app.command(rich_help_panel="Analysts")(command)
 for service in federation.COMMANDS:

@@ -8,7 +8,16 @@ from importlib import import_module
 import streamlit as st
 
 from cellward.dashboards import charts, markup, parts, session
-from cellward.dashboards.views import detector, explore, federation, incident, incidents, overview
+from cellward.dashboards.views import (
+    anonymisation,
+    audit,
+    detector,
+    explore,
+    federation,
+    incident,
+    incidents,
+    overview,
+)
 from cellward.studies.workspace.opening import Workspace
 
 PAGES: list[tuple[str, str, str | None, Callable[[Workspace], None]]] = [
@@ -18,6 +27,8 @@ PAGES: list[tuple[str, str, str | None, Callable[[Workspace], None]]] = [
     ("Explore", "explore", "query_stats", explore.show),
     ("Detector", "detector", "tune", detector.show),
     ("Federation and privacy", "federation", "hub", federation.show),
+    ("Audit", "audit", "verified_user", audit.show),
+    ("Anonymisation", "anonymisation", "location_off", anonymisation.show),
 ]
 """Title, path in the URL, Material icon, and what draws it. A page without an icon is unlisted."""
 

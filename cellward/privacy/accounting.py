@@ -42,6 +42,11 @@ def epsilon(plans: Iterable[Plan], delta: float) -> float:
 
 def calibrated(plan: Plan, budget: Budget, beside: Sequence[Plan] = ()) -> Plan:
     """`plan` with the least noise, to 0.1%, at which it fits the budget beside other plans."""
+    return _calibrated(plan, budget, tuple(beside))
+
+
+@lru_cache(maxsize=64)  # Studies train many models under one plan.
+def _calibrated(plan: Plan, budget: Budget, beside: tuple[Plan, ...]) -> Plan:
     low, high = 0.1, 1e6
 
     def fits(noise_multiplier: float) -> bool:

@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 
 from cellward.settings import Located, Settings
 
+FILE = "anonymisation.json"
+
 
 class Masking(Settings):
     """What can be done to each row by itself, and so to a stream too."""

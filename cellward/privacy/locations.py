@@ -18,6 +18,11 @@ def radius(epsilon: float | Doubles, share: float) -> Doubles:
     return np.asarray(gammaincinv(2, share) / epsilon)
 
 
+def mean_distance(epsilon: float) -> float:
+    """The km by which a report is moved on average."""
+    return 2 / epsilon
+
+
 def blurred(places: Doubles, epsilon: float) -> Doubles:
     """Each place moved in a uniform direction by a Gamma(2, 1/ε) distance along the surface."""
     count, (latitude, longitude) = len(places), np.radians(places.T)

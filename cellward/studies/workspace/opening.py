@@ -1,6 +1,7 @@
 """A workspace: whichever of a run, telemetry, edges and an aggregator it was given."""
 
 import threading
+import time
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,10 @@ from cellward.detector.model import Model
 from cellward.detector.threshold import Threshold
 from cellward.errors import CellwardError
 from cellward.federation.audit import AUDIT_LOG
+from cellward.privacy.ledger import Ledger
+from cellward.privacy.plan import Budget
 from cellward.studies import standings
+from cellward.studies.audit import findings
 from cellward.studies.data import read
 from cellward.studies.progress import SILENT, Progress
 from cellward.studies.run import AUDIT, DEMO_DATA, Run
@@ -32,6 +36,7 @@ from cellward.telemetry.streams.places import is_stream, stream_at
 
 THIS_RUN = "this run"
 """The name of a run's own store among the desks."""
+_RETRY_SECONDS = 15
 
 
 class Workspace:
@@ -47,6 +52,8 @@ class Workspace:
         self._table: Table | None = None
         self._store: IncidentStore | None = None
         self._changing = threading.Lock()
+        self._troubles: dict[str, str] = {}
+        self._retry = 0.0
         if self.run and sources.columns != Columns():
             raise CellwardError("A run knows its columns: leave out the options that name them.")
         if self.run and not self.live:
@@ -69,7 +76,10 @@ class Workspace:
         return self.feed.table
 
     def desks(self) -> Desks:
-        return Desks(self.edges)
+        """An edge that did not answer is asked again after a while, and not at every click."""
+        if time.monotonic() > self._retry:
+            self._troubles, self._retry = {}, time.monotonic() + _RETRY_SECONDS
+        return Desks(self.edges, self._troubles)
 
     def context(self, edge: str, incident: Incident) -> Context | None:
         """The scores and KPIs around an incident. An edge sends them straight to the dashboard."""
@@ -103,6 +113,18 @@ class Workspace:
         store = ModelStore(self.sources.aggregator)
         return store.versions(), store.current()
 
+    def promise(self) -> tuple[float, Budget] | None:
+        """The ε that the whole federation spent on `model()`, and the budget with its unit."""
+        versions, current = self.versions()
+        if self.sources.aggregator and current and (self.live or not self.run):
+            training = next(one.training for one in versions if one.number == current)
+            path = self.sources.aggregator / "trainings" / training / "ledger.sqlite"
+            return ((ledger := Ledger(path)).spent(), ledger.budget) if path.is_file() else None
+        record = self.run.record if self.run else None
+        if record is None or record.epsilon is None or record.budget is None:
+            return None
+        return record.epsilon, record.budget
+
     def chronicle(self) -> Chronicle | None:
         if self.sources.aggregator:
             return read_chronicle(self.sources.aggregator / AUDIT_LOG)
@@ -115,6 +137,13 @@ class Workspace:
             return standings.Comparison.load(path / standings.FILE if path.is_dir() else path)
         if self.run and (own := self.run.folder / standings.FILE).is_file():
             return standings.Comparison.load(own)
+        return None
+
+    def audit(self) -> findings.Audit | None:
+        if folder := self.sources.audit:
+            return findings.Audit.load(folder / findings.FILE)
+        if self.run and (own := self.run.folder / findings.FILE).is_file():
+            return findings.Audit.load(own)
         return None
 
     @cached_property

@@ -22,6 +22,7 @@ class Sources(Settings):
     aggregator: Path | None = None
     """Its state folder, which is only read."""
     comparison: Path | None = None
+    audit: Path | None = None
 
 
 class _Edge(Dialling):
