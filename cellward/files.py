@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all."""
+"""Files and folders that appear whole or not at all, and reading with a limit."""
 
 import os
 import shutil
@@ -8,6 +8,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cellward.errors import CellwardError
+
+LARGEST_FILE = 8 << 20
+"""Bytes of settings, a record, a roster or a key."""
+
+
+def read_whole(path: Path, largest: int = LARGEST_FILE) -> bytes:
+    """The file's content, unless it has more than `largest` bytes."""
+    with path.open("rb") as file:
+        # A pipe or a device tells no size.
+        if path.stat().st_size <= largest and len(content := file.read(largest + 1)) <= largest:
+            return content
+    raise CellwardError(f"{path} has more than {largest:,} bytes: it is damaged or the wrong file.")
 
 
 @contextmanager

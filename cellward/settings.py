@@ -4,9 +4,14 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
+from pydantic_core import SchemaValidator, core_schema
 
 from cellward.errors import CellwardError
-from cellward.files import whole_file
+from cellward.files import read_whole, whole_file
+
+LARGEST_JSON = 1 << 20
+"""Bytes of JSON from another party. Parsed, it can take some hundred times that."""
+_SHORT = SchemaValidator(core_schema.bytes_schema(max_length=LARGEST_JSON))
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
@@ -36,9 +41,14 @@ class Settings(BaseModel):
     def load(cls, path: Path) -> Self:
         """Read a JSON file; a damaged one raises `CellwardError`."""
         try:
-            return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate_json(read_whole(path))
         except ValidationError as error:
             raise CellwardError(f"{path} cannot be used: {first_problem(error)}") from None
+
+    @classmethod
+    def received(cls, text: bytes) -> Self:
+        """Read another party's JSON. Raises `ValidationError`, as for any field, if it is long."""
+        return cls.model_validate_json(_SHORT.validate_python(text))
 
     def save(self, path: Path) -> None:
         with whole_file(path) as draft:
@@ -47,7 +57,7 @@ class Settings(BaseModel):
 
 def first_problem(error: ValidationError) -> str:
     """One line on the first failed field. It leaves the value out, which may be private."""
-    problem = error.errors()[0]
+    problem = error.errors(include_url=False, include_context=False, include_input=False)[0]
     message = problem["msg"].removeprefix("Value error, ")
     field = ".".join(map(str, problem["loc"]))
     return f"{field}: {message}" if field else message

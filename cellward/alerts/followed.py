@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 from cellward.errors import CellwardError
 
 Content = TypeVar("Content")
+LARGEST_LIST = 512 << 20
+"""Bytes."""
 
 
 class Followed(Generic[Content]):
@@ -25,6 +27,8 @@ class Followed(Generic[Content]):
             version = (status.st_ino, status.st_mtime_ns, status.st_size)
             if version == self._version:
                 return False
+            if status.st_size > LARGEST_LIST:
+                raise ValueError(f"it has more than {LARGEST_LIST:,} bytes.")
             self.content = self._parse(self._path.read_text("utf-8-sig"))
         except (OSError, ValueError, CellwardError) as error:
             raise CellwardError(f"{self._path} cannot be used: {error}") from None

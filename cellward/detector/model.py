@@ -14,8 +14,11 @@ from cellward.detector.architecture import Architecture
 from cellward.detector.engine.interface import open_engine
 from cellward.detector.scaling import scale
 from cellward.errors import CellwardError
-from cellward.files import whole_file
+from cellward.files import read_whole, whole_file
 from cellward.settings import Settings
+
+_HEADER = 1 << 16
+"""Bytes, at most, of a file of weights beyond the weights."""
 
 
 class _Card(Settings):
@@ -51,11 +54,12 @@ class Model:
         card = _Card.load(folder / "model.json")
         path = folder / "model.safetensors"
         try:
-            parts = safetensors.numpy.load_file(path)
-        except SafetensorError as error:
+            parts = safetensors.numpy.load(read_whole(path, 4 * card.architecture.size + _HEADER))
+        except (SafetensorError, KeyError) as error:
             raise CellwardError(f"{path} is damaged: {error}.") from None
         shapes = card.architecture.shapes
-        if {name: part.shape for name, part in parts.items()} != shapes:
+        found = {name: part.dtype == np.float32 and part.shape for name, part in parts.items()}
+        if found != shapes or len(card.features) != card.architecture.features:
             raise CellwardError(f"{path} does not hold the weights that model.json describes.")
         weights = np.concatenate([parts[name].ravel() for name in shapes], dtype=np.float32)
         if not np.isfinite(weights).all():

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cellward.errors import CellwardError
 from cellward.federation.binding import Name
 from cellward.federation.roster import Role, ShareKey
+from cellward.files import read_whole
 from cellward.settings import Settings
 
 TLS_KEY = "tls.key"
@@ -84,7 +85,7 @@ def sealing_key(kit: Path) -> x25519.X25519PrivateKey:
 
 def _read(path: Path) -> PrivateKeyTypes:
     try:
-        return serialization.load_pem_private_key(path.read_bytes(), None)
+        return serialization.load_pem_private_key(read_whole(path), None)
     except (OSError, ValueError, TypeError):
         raise _unusable(path) from None
 

@@ -13,6 +13,7 @@ from cellward.federation.authority import AUTHORITY
 from cellward.federation.binding import Name
 from cellward.federation.keys import TLS_KEY
 from cellward.federation.roster import Member, Role, RosterFile
+from cellward.files import read_whole
 from cellward.settings import Located, Settings, first_problem
 
 CERTIFICATE = "certificate.pem"
@@ -45,9 +46,8 @@ class PartySettings(Settings):
 
 def read_toml(path: Path) -> dict[str, object]:
     try:
-        with path.open("rb") as file:
-            return tomllib.load(file)
-    except (OSError, ValueError) as error:
+        return tomllib.loads(read_whole(path).decode())
+    except (OSError, ValueError, RecursionError) as error:
         raise CellwardError(f"{path} cannot be read as TOML: {error}") from None
 
 

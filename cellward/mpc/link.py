@@ -35,7 +35,7 @@ def pack_release(release: Release) -> bytes:
 def _unpack_release(body: bytes) -> Release:
     edges, _, rest = body.partition(b"\n")
     share = np.frombuffer(rest, WIRE, offset=32)
-    return Release(EdgeList.model_validate_json(edges).edges, rest[:32], share)
+    return Release(EdgeList.received(edges).edges, rest[:32], share)
 
 
 class RemoteTrustee:
@@ -48,7 +48,7 @@ class RemoteTrustee:
     def status(self, engine: SumEngine) -> TrusteeStatus:
         """Raises `RoundAborted` unless the trustee is ready to sum with `engine`."""
         try:
-            status = TrusteeStatus.model_validate_json(self._call("GET", "/v1/status"))
+            status = TrusteeStatus.received(self._call("GET", "/v1/status"))
         except ValueError:
             raise self._garbled() from None
         if status.engine != engine:

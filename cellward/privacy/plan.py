@@ -33,7 +33,7 @@ class Plan(Settings):
 
     unit: Unit
     clip: float = Field(gt=0)
-    noise_multiplier: float = Field(ge=0, description="0 means no privacy")
+    noise_multiplier: float = Field(ge=0, le=1e9, description="0 means no privacy")
     sample_rate: float = Field(default=1.0, gt=0, le=1)
     steps: int = Field(default=1, ge=1)
 

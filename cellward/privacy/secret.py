@@ -7,13 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from cellward.errors import CellwardError
+from cellward.files import read_whole
 
 SHORTEST = 32
 
 
 def read_secret(path: Path, shortest: int = SHORTEST) -> str:
     try:
-        secret = path.read_text("ascii").strip()
+        secret = read_whole(path).decode("ascii").strip()
     except (OSError, ValueError):
         secret = ""
     if len(secret) < shortest or not secret.isprintable():

@@ -90,7 +90,7 @@ class Run:
     def fitted(self) -> Ring:
         try:
             return safetensors.numpy.load_file(self._fitted)["windows"]
-        except safetensors.SafetensorError as error:
+        except (safetensors.SafetensorError, KeyError) as error:
             raise CellwardError(f"{self._fitted} is damaged: {error}.") from None
 
     @property

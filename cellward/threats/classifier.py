@@ -10,12 +10,13 @@ from safetensors import SafetensorError
 
 from cellward.arrays import Doubles
 from cellward.errors import CellwardError
-from cellward.files import whole_file
+from cellward.files import read_whole, whole_file
 from cellward.threats.card import Card
 from cellward.threats.predictions import Predictions
 
 CARD, WEIGHTS = "classifier.json", "classifier.safetensors"
 WIDEST_LAYER = 1024
+_LARGEST_FILE = 64 << 20
 
 
 class Layer(NamedTuple):
@@ -65,7 +66,7 @@ class Classifier:
             raise CellwardError(f"{folder} holds no classifier: make one with `cellward threats`.")
         card = Card.load(folder / CARD)
         try:
-            parts = safetensors.numpy.load_file(folder / WEIGHTS)
+            parts = safetensors.numpy.load(read_whole(folder / WEIGHTS, _LARGEST_FILE))
             layers = [
                 Layer(*(parts[f"{number}.{name}"].astype(np.float64) for name in Layer._fields))
                 for number in range(card.hidden_layers + 1)

@@ -2,13 +2,14 @@
 
 import httpx
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import ConfigDict, ValidationError
 
 from cellward.alerts.calling import tls_context
 from cellward.arrays import Doubles
 from cellward.errors import CellwardError
 from cellward.federation.dialling import printable
 from cellward.privacy.secret import read_secret
+from cellward.settings import Settings
 from cellward.threats.card import Card
 from cellward.threats.encrypted.inference import Call, decrypt, request_for
 from cellward.threats.encrypted.keys import SecretKey
@@ -17,7 +18,9 @@ from cellward.threats.predictions import Predictions
 from cellward.threats.settings import ThreatSettings
 
 
-class _Problem(BaseModel):
+class _Problem(Settings):
+    model_config = ConfigDict(extra="ignore")
+
     detail: str
 
 
@@ -34,7 +37,7 @@ class RemoteClassifier:
     def card(self) -> Card:
         if self._card is None:
             try:
-                self._card = Card.model_validate_json(self._call("GET", "/v1/card"))
+                self._card = Card.received(self._call("GET", "/v1/card"))
             except ValidationError:
                 raise CellwardError("The provider's card cannot be used: tell it.") from None
         return self._card
@@ -85,7 +88,7 @@ class RemoteClassifier:
             return bytes(reply)
         self._card = None  # The provider may have a new classifier by now.
         try:
-            reason = printable(_Problem.model_validate_json(reply).detail)
+            reason = printable(_Problem.received(bytes(reply)).detail)
         except ValidationError:
             reason = f"status {response.status_code}"
         raise CellwardError(f"{who} refused: {reason}")

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 from safetensors import SafetensorError
 
 from cellward.errors import CellwardError
@@ -24,7 +24,9 @@ class Oversized(CellwardError):
         super().__init__(f"{what} is over the limit of {limit / 2**20:g} MiB: send fewer rows.")
 
 
-class _Kind(BaseModel):
+class _Kind(Settings):
+    model_config = ConfigDict(extra="ignore")
+
     kind: str = Field(pattern=r"^[a-z ]{1,30}$")
 
 
@@ -48,7 +50,7 @@ class Header(Settings):
             named = safetensors.numpy.load(message)
             header = named.pop("header").tobytes()
             parts = [named[str(number)].tobytes() for number in range(len(named))]
-            kind = _Kind.model_validate_json(header).kind
+            kind = _Kind.received(header).kind
         except (SafetensorError, KeyError, ValidationError):
             raise CellwardError(
                 f"Expected Cellward's {cls.KIND}, but this is damaged or something else."
