@@ -20,7 +20,8 @@ from cellward.mpc.refusals import RoundAborted
 from cellward.privacy.ledger import BudgetSpent
 
 # Edges pay for an aborted round, so a lasting fault must not use up their budgets quickly.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 900.0
+_FIRST_PAUSE, LONGEST_PAUSE = 0.25, 900.0
+_FIRST_RETRY = 5.0
 
 
 @dataclass(kw_only=True)
@@ -37,6 +38,8 @@ class DurableRounds(Rounds):
     def __post_init__(self) -> None:
         self.record = self.journal.record
         self._refusals: dict[str, tuple[Visitor, str]] = {}
+        self._retries: dict[str, tuple[float, float]] = {}
+        """For an edge that failed: when it is asked again, and how long that wait was."""
 
     def mean(self, work: Work, weights: Floats | None = None) -> Floats:
         """Raises `BudgetSpent` once the job, or too many of the edges, cannot pay for `work`."""
@@ -52,7 +55,7 @@ class DurableRounds(Rounds):
             except RoundAborted as error:
                 self.journal.record("aborted", round=self.number - 1, reason=str(error))
                 self.journal.report(f"The last round was aborted. {error}")
-                again, pause = time.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE)
+                again, pause = time.monotonic() + pause, min(2 * pause, LONGEST_PAUSE)
                 while time.monotonic() < again:
                     self.idle()
             else:
@@ -65,18 +68,29 @@ class DurableRounds(Rounds):
         self.checkpoints.ledger.charge(plan, order.work.task)
         visitors = {visitor.node: visitor for visitor in self.grid.present()}
         for reply in super().replies(order, weights):
-            if reply.has_error() and (visitor := visitors.get(reply.metadata.src_node_id)):
+            visitor = visitors.get(reply.metadata.src_node_id)
+            if visitor and reply.has_error():
                 name, reason = visitor.member.name, printable(reply.error.reason or "")
                 self._refusals[name] = visitor, reason
+                if reason == messages.FAILED:
+                    wait = 2 * self._retries[name][1] if name in self._retries else _FIRST_RETRY
+                    self._retries[name] = time.monotonic() + wait, wait
                 self.journal.record("declined", round=order.round, edge=name, reason=reason)
+            elif visitor:
+                self._retries.pop(visitor.member.name, None)
             yield reply
 
     def nodes(self) -> list[int]:
-        """An edge that declined an order gets no other of this training, until it restarts."""
+        """An edge that declined an order gets no other of this training, until it restarts.
+
+        One that failed, as on a full disk, is asked again after a wait that doubles.
+        """
         present = [v for v in self.grid.present() if v.member.name in self.checkpoints.edges]
         for visitor in present:
             name = visitor.member.name
-            if name in self._refusals and self._refusals[name][0] is not visitor:
+            who, reason = self._refusals.get(name, (visitor, ""))
+            due = reason == messages.FAILED and time.monotonic() >= self._retries[name][0]
+            if who is not visitor or due:
                 del self._refusals[name]
         return [visitor.node for visitor in present if visitor.member.name not in self._refusals]
 

@@ -8,7 +8,7 @@ from flwr.app import Message
 
 from cellward.aggregator.app import server_app
 from cellward.aggregator.checkpoints import Checkpoints
-from cellward.aggregator.durable import DurableRounds
+from cellward.aggregator.durable import LONGEST_PAUSE, DurableRounds
 from cellward.aggregator.settings import AggregatorSettings
 from cellward.aggregator.store import ModelStore
 from cellward.detector.model import Model
@@ -26,6 +26,7 @@ from cellward.mpc.secure_sum import SecureSum
 from cellward.privacy.ledger import BudgetSpent
 
 _IDLE_SECONDS = 0.2
+_FIRST_PAUSE = 2.0
 # An edge does not say whether it kept a model, and it may have lacked the data to check it.
 _OFFER_AGAIN_SECONDS = 900
 
@@ -60,12 +61,19 @@ class _Aggregator:
         journal.gauge("edges", "Those that ask for work.").set_function(lambda: len(grid.present()))
 
     def run(self) -> NoReturn:
-        ended = {version.training for version in self._store.versions()}
+        ended, again, pause = set[str](), 0.0, _FIRST_PAUSE
         self._journal.report(None)
         while True:
-            if (name := self._due()) not in ended:
-                self._train(name)
-                ended.add(name)
+            if (name := self._due()) not in ended and time.monotonic() >= again:
+                try:
+                    if all(version.training != name for version in self._store.versions()):
+                        self._train(name)
+                except (CellwardError, OSError) as error:  # Such as a full disk, which may pass.
+                    self._journal.report(f"The training is interrupted. {error}")
+                    again, pause = time.monotonic() + pause, min(2 * pause, LONGEST_PAUSE)
+                else:
+                    ended.add(name)
+                    pause = _FIRST_PAUSE
             self._idle()
 
     def _due(self) -> str:

@@ -1,5 +1,6 @@
 """The Flower ClientApp of an edge: an order in, sealed shares out."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from flwr.app import Context, Error, Message
@@ -23,12 +24,20 @@ class Releaser(Protocol):
     def release(self, order: Order, weights: bytes) -> Floats: ...
 
 
-def client_app(site: Releaser, contributor: Contributor, weight: float = 1.0) -> ClientApp:
-    """`weight` is the edge's private weight, for the rounds that have such."""
+def client_app(
+    site: Releaser,
+    contributor: Contributor,
+    weight: float = 1.0,
+    read: Callable[[bytes], Order] = Order.model_validate_json,
+) -> ClientApp:
+    """`weight` is the edge's private weight, for the rounds that have such.
+
+    A service's `read` limits the length of an order.
+    """
     app = ClientApp()
 
     def contribute(message: Message) -> bytes:
-        order = Order.model_validate_json(messages.unpack(message, "order"))
+        order = read(messages.unpack(message, "order"))
         weights = messages.unpack(message, "weights")
         update = site.release(order, weights)
         values = weighted(update, order.work.bound, order.summing, contributor.edge, weight)
@@ -43,8 +52,8 @@ def client_app(site: Releaser, contributor: Contributor, weight: float = 1.0) ->
             reason = str(refusal)
         except BudgetSpent:
             reason = messages.BUDGET_SPENT
-        except (CellwardError, ValidationError):
-            reason = "order refused"
+        except (CellwardError, ValidationError, OSError):
+            reason = messages.FAILED
         return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason), reply_to=message)
 
     return app

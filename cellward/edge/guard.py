@@ -62,7 +62,7 @@ class Guard:
             self._admit(order)
             site = self._site_for(order)
             update = site.release(order, weights)
-        except CellwardError as error:
+        except (CellwardError, OSError) as error:
             self._journal.record("refused", round=order.round, reason=str(error))
             raise
         self._spent.set(spent := self._ledger.spent())

@@ -1,5 +1,6 @@
 """An append-only log of rounds. Each line holds the digest of the one before it."""
 
+import errno
 import hashlib
 import json
 import os
@@ -28,13 +29,18 @@ class AuditLog:
 
     def append(self, event: str, **fields: object) -> None:
         """The entry is on disk when this returns."""
-        with self._lock, self._path.open("ab") as file:
+        with self._lock, self._path.open("ab", buffering=0) as file:
             time = datetime.now(UTC).isoformat(timespec="milliseconds")
             entry = {"version": 1, "time": time, "event": event, **fields}
             line = json.dumps(entry | {"previous": self._previous}).encode()
-            file.write(line + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
+            end = file.tell()
+            try:
+                if file.write(line + b"\n") <= len(line):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._path))
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(end)  # The next entry would be glued to this one, and look edited.
+                raise
             self._previous = _digest(line)
 
 

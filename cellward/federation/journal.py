@@ -39,11 +39,11 @@ class Journal:
         return Gauge(f"cellward_{name}", meaning, registry=self.registry)
 
     def record(self, event: str, **fields: object) -> None:
+        _log.info("%s %s", event, json.dumps(fields))  # First, since the disk may be full.
         self._audit.append(event, **fields)
         self._events.labels(event).inc()
         if isinstance(round := fields.get("round"), int):
             self._round.set(round)
-        _log.info("%s %s", event, json.dumps(fields))
 
     def report(self, trouble: str | None) -> None:
         """Say what keeps the service from its work, or None once nothing does."""

@@ -12,6 +12,8 @@ ORDER = "train"
 OFFER = "evaluate"
 """Carries a finished model, and is answered by an empty message."""
 BUDGET_SPENT = "budget spent"
+FAILED = "failed"
+"""An edge's answer to all that is neither its policy nor its budget, whatever the cause."""
 
 
 def pack(**fields: bytes) -> RecordDict:

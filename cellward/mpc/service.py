@@ -3,6 +3,7 @@
 import resource
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from http import HTTPStatus
 from typing import ClassVar
 
@@ -96,7 +97,11 @@ class _Desk:
                 status, reason = HTTPStatus.UNPROCESSABLE_ENTITY, str(error)
             except CellwardError as error:
                 status, reason = HTTPStatus.CONFLICT, str(error)
-            self._journal.record("refused", request=request.url.path, reason=reason)
+            except OSError as error:
+                status, reason = HTTPStatus.INSUFFICIENT_STORAGE, "It cannot write to its disk."
+                self._journal.report(f"The state folder cannot be written: make room. {error}")
+            with suppress(OSError):
+                self._journal.record("refused", request=request.url.path, reason=reason)
             return refusal(status, reason)
 
         return endpoint
@@ -115,15 +120,16 @@ class _Desk:
         return status.model_dump_json().encode()
 
     def _begin(self, body: bytes) -> None:
-        binding = Binding.model_validate_json(body)
+        binding = Binding.received(body)
         self._trustee.begin(binding)
         self._journal.record("begun", round=binding.round, digest=binding.digest)
+        self._journal.report(None)
 
     def _accept(self, body: bytes, round: int) -> None:
         self._trustee.accept(round, body)
 
     def _release(self, body: bytes, round: int) -> bytes:
-        asked = EdgeList.model_validate_json(body).edges
+        asked = EdgeList.received(body).edges
         release = self._trustee.release(round, asked)
         rejected = sorted(set(asked) - set(release.edges))
         self._journal.record("released", round=round, edges=release.edges, rejected=rejected)

@@ -1,12 +1,14 @@
 """One long training, during which each kind of party is killed or frozen in each phase."""
 
 import json
+import resource
 import signal
 import time
 
 import numpy as np
 import pytest
 
+from cellward.federation.audit import AUDIT_LOG
 from tests.federation.cluster import EDGES, TRUSTEES, Cluster, eventually
 from tests.federation.traps import PHASES
 
@@ -77,6 +79,25 @@ def test_the_round_is_correct_or_aborted_and_the_next_one_works(cluster, role, p
     else:
         cluster.thaw(victim)
     await_full_round(cluster)
+    assert_sound(cluster)
+
+
+@pytest.mark.parametrize("victim", VICTIMS.values())
+def test_a_party_outlives_a_full_disk_and_goes_on_unaided(cluster, victim):
+    process, seen = cluster.processes[victim], len(cluster.happened("aggregator", "declined"))
+    # The audit log's next line fits only in part.
+    torn = (cluster.state(victim) / AUDIT_LOG).stat().st_size + 10
+    usual = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (torn, usual[1]))
+    if victim in EDGES:
+        eventually(lambda: cluster.happened("aggregator", "declined")[seen:])
+    else:
+        eventually(lambda: cluster.monitor(victim, "/health").status_code == 503)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, usual)
+    await_full_round(cluster)
+    cluster.await_health(victim)
+    assert process.is_alive()
+    assert cluster.events(victim)
     assert_sound(cluster)
 
 

@@ -27,6 +27,7 @@ from cellward.federation.fleet.objects import put_together, take_apart
 from cellward.federation.grid import context
 from cellward.federation.keys import TLS_KEY, tls_key
 from cellward.federation.kit import Kit
+from cellward.federation.messages import FAILED
 
 _PATIENCE_SECONDS = 30
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
@@ -125,4 +126,4 @@ def _reply(app: ClientApp, message: Message) -> Message:
     except Exception:
         # No message may end the service, and an exception's text may hold data, so it stays here.
         _log.exception("A message could not be answered.")
-        return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "failed"), reply_to=message)
+        return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, FAILED), reply_to=message)
