@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint servers stop-servers live
+.PHONY: demo test lint servers stop-servers live faults
 
 demo: .venv/.product
 	$(BIN)/cellward demo
@@ -22,6 +22,10 @@ servers: .venv/.product build/servers/.kafka build/servers/.influxdb build/serve
 
 live: servers
 	$(BIN)/python -m servers live
+
+# Starts a broker and a database of its own. Needs Linux with user namespaces.
+faults: .venv/.product build/servers/.kafka build/servers/.influxdb
+	$(BIN)/python -m servers.faults $(FAULTS)
 
 stop-servers:
 	$(BIN)/python -m servers stop

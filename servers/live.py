@@ -127,7 +127,7 @@ def show(folder: Path, kafka: Broker, influxdb: Database, say: Callable[[str], o
                 one.metrics() and "Detecting" in one.log.read_text() for one in edges.values()
             )
 
-        eventually(detecting, f"the edges to train a model (see {folder})", 600)
+        eventually(detecting, f"the edges to train a model (see {folder})", 1200)
         say("The edges have trained a model, privately, and each has checked it.")
         with httpx.Client(verify=tls_context(tls), http2=True, trust_env=False, timeout=60) as core:
             wanted = {"eventSubscriptions": [_ANY_UE], "notificationURI": f"https://{consumer}/"}

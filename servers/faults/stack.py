@@ -119,7 +119,7 @@ class Stack:
             "aggregator",
             training=training | {"recipe": {"rounds": self.rounds}},
             sum={"cohort": 2},
-            edge_seconds=10,
+            edge_seconds=60,
             trustee_seconds=4,
         )
         for name in TRUSTEES:
