@@ -26,7 +26,7 @@ _ROWS_A_MINUTE = 11_500
 def _views(page: Page, url: str) -> Iterator[tuple[str, Callable[[], object]]]:
     def first() -> None:
         page.goto(url)
-        settled(page, "Campaigns")
+        page.wait_for_function("document.querySelector('tr[data-id]')", polling=50)
 
     def incident() -> None:
         page.locator("tr[data-id]").first.click()
@@ -37,6 +37,7 @@ def _views(page: Page, url: str) -> Iterator[tuple[str, Callable[[], object]]]:
         settled(page, "; ")
 
     yield "Overview, in a new browser", first
+    yield "Its chart, once Plotly has loaded", partial(settled, page, "Campaigns")
     yield "Incidents", partial(visit, page, "Incidents", "Export CSV")
     yield "One incident", incident
     yield "Its deeper explanations", partial(open_tab, page, "Deeper", "LIME")

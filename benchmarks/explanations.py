@@ -21,7 +21,7 @@ from cellward.detector.scaling import scale
 from cellward.edge.holdout import benign
 from cellward.studies.scoring import Scores, score
 
-FACTORS = (0.01, 10, 100, 1000)
+FACTORS = (0, 0.01, 10, 100, 1000)
 RANKINGS: dict[str, Callable[[Model, Floats], Doubles]] = {
     "Free": lambda model, window: next(shares_of(model, window[None])).kpis,
     **METHODS,

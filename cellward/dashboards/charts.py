@@ -93,7 +93,7 @@ def over_time(
 def heat(grid: Grid, colour: str) -> Figure:
     cells = Heatmap(
         x=clock(grid.time),
-        y=[f"cell {plain(cell)} " for cell in grid.cells],
+        y=[f"cell {plain(cell)} " if cell else "no cell " for cell in grid.cells],
         z=grid.values,
         zmin=float(np.nanmin(grid.values, initial=0)),
         colorscale=[(0, FAINT), (1, colour)],

@@ -32,7 +32,8 @@ def list_cases(workspace: Workspace, cases: Sequence[Case], key: str, *, full: b
             "Subscriber": render("name", incident.entity),
         }
         row |= {"Edge": edge} if len(workspace.edges) > 1 else {}
-        row |= {"Cell": incident.cell, "Since": when(incident.start)}
+        row |= {"Cell": incident.cell} if any(case.incident.cell for case in cases) else {}
+        row["Since"] = when(incident.start)
         if full:
             row |= {"Lasted ": lasted(incident), "State": Markup(" ").join(state_badges(incident))}
         if any(case.incident.threat for case in cases):

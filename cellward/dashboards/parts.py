@@ -112,7 +112,7 @@ def errors_shown(tone: str = "bad") -> Iterator[None]:
 
 
 def troubles(desks: Desks) -> None:
-    for edge, why in desks.troubles.items():
+    for edge, why in sorted(desks.troubles.items()):
         notice(f"{edge} is left out. {why}", "bad")
 
 

@@ -100,7 +100,10 @@ class Comparison(Settings):
                     name=budget,
                 )
             )
-        return figure.update_layout(
+        spreads = [standing.measures[measure] for standing in self.standings]
+        low, high = min(one.least for one in spreads), max(one.most for one in spreads)
+        margin = 0.05 * (high - low) or 0.01  # Grouped markers would start the axis at zero.
+        return figure.update_xaxes(range=[low - margin, high + margin]).update_layout(
             scattermode="group", legend_title=f"ε per {self.unit}", yaxis_autorange="reversed"
         )
 

@@ -47,7 +47,8 @@ def show(workspace: Workspace) -> None:
 
 def _tuning(workspace: Workspace, scored: Scored, sweep: Sweep, setting: Setting) -> None:
     now = setting.threshold.value
-    choices = sweep.choices(now, *setting.earlier)
+    # A new reading of a stream brings new choices, and the analyst's must stay among them.
+    choices = sweep.choices(now, *setting.earlier, st.session_state.get(f"threshold-{now}", now))
     with st.container(border=True):
         slider, button = st.columns([5, 1], vertical_alignment="center", gap="medium")
         value = slider.select_slider(

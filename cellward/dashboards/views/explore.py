@@ -79,7 +79,17 @@ def _span(table: Table) -> series.Span:
     first, last = (moment(at).replace(tzinfo=None, microsecond=0) for at in whole)
     step = timedelta(seconds=max((last - first).total_seconds() // 1000, 1))
     ends = first, last + step
-    chosen = st.slider("Time", *ends, ends, step, "MMM D, HH:mm:ss", key="span")
+    # A stream's ends move with each reading, which makes a new slider. The zoom outlives it.
+    zoom, key = st.session_state.get("zoom"), f"span-{ends}"
+    within = zoom and ends[0] <= zoom[0] and zoom[1] <= ends[1]
+
+    def zoomed() -> None:
+        now = st.session_state[key]
+        st.session_state["zoom"] = None if now[0] == first and now[1] >= last else now
+
+    st.session_state.setdefault(key, zoom if within else ends)
+    with st.container(key="span"):
+        chosen = st.slider("Time", *ends, ends, step, "MMM D, HH:mm:ss", key, on_change=zoomed)
     start, end = (micros(moment(0) + (at - moment(0).replace(tzinfo=None))) for at in chosen)
     return start, end
 

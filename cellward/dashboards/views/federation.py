@@ -53,25 +53,22 @@ def show(workspace: Workspace) -> None:
 
 
 def _promise(workspace: Workspace, chronicle: Chronicle | None, live: Sequence[Account]) -> None:
-    record = workspace.run.record if workspace.run and not workspace.live else None
     tiles, sentence = [], None
+    if promise := workspace.promise():
+        spent, budget = promise
+        scope = f"per {budget.unit}, with δ = {budget.delta:g}"
+        tiles.append(Tile("Privacy spent on this model", f"ε = {spent:.3g}", scope))
+        sentence = in_plain_words(spent, budget.unit)
+    elif workspace.run and workspace.run.record.budget is None:
+        parts.notice(
+            "The run was trained without privacy: its model may reveal its data.", "warning"
+        )
     if live:
         most = max(live, key=lambda account: account.total)
-        tiles.append(
-            Tile("Privacy spent", f"ε = {most.total:.3g}", f"per {most.unit}, at most at one edge")
-        )
-        sentence = in_plain_words(most.total, most.unit)
-        sentence += " That is over all periods, at one edge: being seen by several adds up."
-    elif record and record.budget and record.epsilon is not None:
-        unit, delta = record.budget.unit, record.budget.delta
-        tiles.append(
-            Tile("Privacy spent", f"ε = {record.epsilon:.3g}", f"per {unit}, with δ = {delta:g}")
-        )
-        sentence = in_plain_words(record.epsilon, unit)
-    elif record:
-        parts.notice(
-            "This run was trained without privacy: its model may reveal its data.", "warning"
-        )
+        scope = f"per {most.unit}, at the edge that spent most"
+        tiles.append(Tile("Spent in all periods", f"ε = {most.total:.3g}", scope))
+        sentence = sentence or in_plain_words(most.total, most.unit)
+        sentence += " Every other training on the same subscriber's data adds to it."
     if chronicle:
         aborted = sum(one.what == ABORTED for one in chronicle.setbacks)
         rejected = sum(one.what == REJECTED for one in chronicle.setbacks)
@@ -200,5 +197,9 @@ def _comparison(workspace: Workspace) -> None:
     for column, figure in zip(st.columns(2), comparison.figures(), strict=False):
         with column:
             figure.for_each_trace(lambda one: one.update(y=list(map(charts.plain, one.y))))
-            parts.chart(figure, f"compared-{figure.layout.title.text}", 380)
+            parts.chart(
+                figure.update_layout(colorway=charts.PALETTE),
+                f"compared-{figure.layout.title.text}",
+                380,
+            )
     parts.table(comparison.rows())

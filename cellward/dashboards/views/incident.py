@@ -75,12 +75,12 @@ def show(workspace: Workspace) -> None:
 def _answers(
     workspace: Workspace, edge: str, incident: StoredIncident
 ) -> dict[str, tuple[str, str]]:
-    where = [f"Cell {incident.cell}"] * bool(incident.cell) + [f"edge {edge}"] * workspace.live
+    where = f"Cell {incident.cell}. " * bool(incident.cell) + f"Edge {edge}. " * workspace.live
     company = "Part of a campaign." if incident.campaign else "Not part of a campaign."
     ended = f"Going on for {lasted(incident)}" if incident.ongoing else f"Lasted {lasted(incident)}"
     threat = incident.threat
     return {
-        "Who": (incident.entity, f"{', '.join(where)}. {company}" if where else company),
+        "Who": (incident.entity, where + company),
         "Since when": (when(incident.start), f"{ended}, with {counted(incident.alerts, 'alert')}."),
         "Why": (
             f"Resembles {threat.label} ({threat.confidence:.0%})" if threat else "",

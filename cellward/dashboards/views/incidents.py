@@ -79,7 +79,9 @@ def _queue(workspace: Workspace, desks: Desks) -> None:
     )
     with foot:
         count = st.empty()
-        page = st.pagination(-(-len(queue.cases) // PAGE), key=f"page-{hash(wanted)}") - 1
+        pages = -(-len(queue.cases) // PAGE)
+        turned = st.pagination(pages, key=f"page-{hash(wanted)}", width=90 + 45 * min(pages, 7))
+        page = min(turned, pages) - 1
         shown = queue.cases[page * PAGE : (page + 1) * PAGE]
         beyond = f", the newest of {queue.total:,}" * (queue.total > len(queue.cases))
         with count:

@@ -32,6 +32,8 @@ def _page(workspace: Workspace, live: bool) -> None:
     subtitle = "A study of recorded telemetry"
     if live:
         subtitle = f"Live, as of {when(datetime.now(UTC))}"
+    elif table and table.telemetry.mapping.time is None:
+        subtitle = "The rows have no time, so each counts as one second from 1970"
     elif table:
         subtitle = "Recorded from {} to {}".format(*map(when, table.once(whole_span)))
     parts.header("Overview", subtitle)
@@ -202,7 +204,7 @@ def _edges(edges: Sequence[Health], desks: Desks) -> None:
     ]
     rows += [
         {"Edge": render("name", edge), "Health": badge("unreachable", "bad")}
-        for edge in desks.troubles
+        for edge in sorted(desks.troubles)
         if edge not in (one.edge for one in edges)
     ]
     with parts.card("Edges"):

@@ -19,6 +19,7 @@ from cellward.telemetry.units import amount
 _LEAPS = np.array([0.25, 1, 2, 4, 8])
 """Doublings or halvings in one move."""
 _MOST_DOUBLINGS = 30
+_FRACTIONS = 16
 
 
 class Counterfactual(NamedTuple):
@@ -74,7 +75,7 @@ class _Search:
             best = int(np.argmax(worth))
             change, score, size = tried[best], scores[best], sizes[best]
             if score <= self.threshold:
-                return self._told(self._trimmed(change))
+                return self._told(self._shortened(self._trimmed(change)))
         return None
 
     def _trimmed(self, change: Doubles) -> Doubles:
@@ -87,6 +88,12 @@ class _Search:
             if not (clear := scores <= self.threshold).any():
                 return change
             change = tried[clear][np.argmin(sizes[clear])]
+
+    def _shortened(self, change: Doubles) -> Doubles:
+        """With the least part of its doublings that still clears the alert."""
+        tried = np.tile(change, (_FRACTIONS, 1))
+        tried[:, : self.window.shape[1]] *= np.linspace(1, 0, _FRACTIONS, endpoint=False)[:, None]
+        return np.asarray(tried[self._judge(tried)[0] <= self.threshold][-1])
 
     def _changed(self, changes: Doubles) -> Floats:
         features = self.window.shape[1]
@@ -111,8 +118,9 @@ class _Search:
             how = "as expected" if self.calm.any() else "idle"
             clauses.append(f"{calmed} more of the {steps} samples {how}")
         (score,), (size,) = self._judge(change[None])
+        listed = " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
         text = (
-            f"With {' and '.join(clauses)}, the score would have been {score:.3g}, "
+            f"With {listed}, the score would have been {score:.3g}, "
             f"within the threshold of {self.threshold:.3g}."
         )
         return Counterfactual(self._changed(change[None])[0], float(score), float(size), text)

@@ -13,7 +13,7 @@ from captum.attr import IntegratedGradients, Lime, ShapleyValueSampling
 from torch import Tensor
 
 from cellward.arrays import Doubles, Floats
-from cellward.detector.explain.expectation import keeping
+from cellward.detector.explain.expectation import keeping, ordinary
 from cellward.detector.explain.shares import score_scaled
 from cellward.detector.model import Model
 from cellward.detector.network import Network
@@ -40,10 +40,8 @@ def lime(model: Model, window: Floats) -> Doubles:
 def integrated_gradients(model: Model, window: Floats) -> Doubles:
     """They add up to the score, less that of an ordinary window at the same level of traffic."""
     scaled = scale(window[None])
-    # Each KPI alone implies a whole window. One odd KPI does not move the median of those.
-    ordinary = np.median(keeping(model, scaled[0], np.eye(window.shape[1], dtype=bool)), axis=0)
     network = Network(model.architecture, model.weights).requires_grad_(False)
-    start = torch.from_numpy(ordinary[None])
+    start = torch.from_numpy(ordinary(model, scaled[0])[None])
     found = IntegratedGradients(network).attribute(torch.from_numpy(scaled), start, n_steps=_STEPS)
     return np.asarray(found.sum(1)[0].numpy(), np.float64)
 

@@ -9,6 +9,9 @@ from cellward.detector.architecture import NORM_EPSILON
 from cellward.detector.model import Model
 from cellward.detector.scaling import scale, unscale
 
+_SURE = 1.5
+"""Log odds, of about 9 to 2, that a KPI is zero in a busy sample, or that it is not."""
+
 
 def cut(values: Floats, ends: Indices, window: int) -> Floats:
     """(windows, window, features): copies of the rows that end at `ends`."""
@@ -16,14 +19,13 @@ def cut(values: Floats, ends: Indices, window: int) -> Floats:
 
 
 def expected(model: Model, windows: Floats) -> Floats:
-    """An autoencoder's reconstruction, or the value that the other KPIs of a sample imply.
-
-    The default model reads zero as absent, and expects nothing there: zero stays zero.
-    """
+    """An autoencoder's reconstruction, or the value that the other KPIs of a sample imply."""
     if model.architecture.loss != "likelihood":
         return _reconstructed(model, windows)
-    pull, precision = _Gaussian.of(model).given(windows, windows != 0)
-    return (windows - pull / precision).astype(np.float32)
+    gaussian, present = _Gaussian.of(model), windows != 0
+    pull, precision = gaussian.given(windows, present)
+    values = np.where(present, windows - pull / precision, gaussian.implied(pull))
+    return np.asarray(values * _due(model, windows), np.float32)
 
 
 def in_real_units(foreseen: Floats, values: Floats) -> Floats:
@@ -54,18 +56,36 @@ def keeping(model: Model, window: Floats, kept: Flags) -> Floats:
     A KPI that is not kept becomes what the model expects, given the kept ones. Anything else in
     its place would break the ties between KPIs, and be an anomaly of its own.
     """
-    kept = kept[:, None]
     if model.architecture.loss != "likelihood":
-        return np.where(kept, window, _reconstructed(model, window[None]))
-    gaussian, known = _Gaussian.of(model), kept & (window != 0)
-    pull, _ = gaussian.given(np.broadcast_to(window, known.shape), known)
-    implied = (gaussian.mean + pull @ gaussian.covariance).astype(np.float32)
-    return np.where(kept | (window == 0), window, implied)
+        return np.where(kept[:, None], window, _reconstructed(model, window[None]))
+    return np.where(kept[:, None], window, _implied(model, window, kept) * _due(model, window))
+
+
+def ordinary(model: Model, window: Floats) -> Floats:
+    """A (steps, features) window at the same level of traffic, with a smooth way to `window`."""
+    if model.architecture.loss != "likelihood":
+        return np.asarray(_reconstructed(model, window[None])[0])
+    # Each KPI alone implies a whole window. One odd KPI does not move the median of those.
+    each = _implied(model, window, np.eye(window.shape[1], dtype=bool))
+    return np.asarray(np.median(each, axis=0) * (window != 0))
 
 
 def typical(model: Model, windows: Floats) -> Floats:
     """For the default model: as active as `windows`, but with the usual value of every KPI."""
-    return np.asarray(_Gaussian.of(model).mean * (windows != 0), np.float32)
+    return np.asarray(_Gaussian.of(model).mean * _due(model, windows), np.float32)
+
+
+def _due(model: Model, windows: Floats) -> Flags:
+    """Where the default model expects a value and not zero. Unless it is sure, it takes either."""
+    odds, present = model.architecture.views(model.weights)["present"], windows != 0
+    busy = present.any(axis=-1, keepdims=True)
+    return np.where(np.abs(odds) > _SURE, busy & (odds > 0), present)
+
+
+def _implied(model: Model, window: Floats, kept: Flags) -> Floats:
+    gaussian, known = _Gaussian.of(model), kept[:, None] & (window != 0)
+    pull, _ = gaussian.given(np.broadcast_to(window, known.shape), known)
+    return gaussian.implied(pull).astype(np.float32)
 
 
 class _Gaussian(NamedTuple):
@@ -82,6 +102,10 @@ class _Gaussian(NamedTuple):
         # Whatever the weights, no part of it may be singular: the failure would depend on data.
         ridge = 1e-9 * np.trace(covariance) + 1e-12
         return cls(-root @ whitening[:, 0], covariance + ridge * np.eye(len(root)))
+
+    def implied(self, pull: Doubles) -> Doubles:
+        """The mean of every KPI, given those that are known."""
+        return np.asarray(self.mean + np.einsum("...i,ij->...j", pull, self.covariance))
 
     def given(self, samples: Floats, known: Flags) -> tuple[Doubles, Doubles]:
         """Over each sample's known KPIs: its precision times its deviation, and the diagonal."""

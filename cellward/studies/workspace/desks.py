@@ -44,11 +44,9 @@ class Queue(NamedTuple):
 
 @dataclass
 class Desks:
-    """Made afresh for each look, so that an edge which does not answer is waited for once."""
-
     edges: Mapping[str, Desk | Client]
     troubles: dict[str, str] = field(default_factory=dict)
-    """Why an edge did not answer."""
+    """Why an edge did not answer. One that is named here is not asked, and so not waited for."""
 
     def gather(self, ask: Callable[[Desk | Client], Answer]) -> dict[str, Answer]:
         names, answers = [name for name in self.edges if name not in self.troubles], {}
@@ -66,10 +64,10 @@ class Desks:
         return Queue(_ranked(cases), sum(page.total for page in pages.values()))
 
     def everything(self, wanted: Filter) -> list[Case]:
-        """All that match, however many. It raises if an edge does not answer."""
+        """All that match, however many. It raises if one more edge fails meanwhile."""
         cases: dict[tuple[str, str], Case] = {}
         for edge, desk in self.edges.items():
-            offset, more = 0, True
+            offset, more = 0, edge not in self.troubles
             while more:
                 page = desk.incidents(wanted.changed(limit=MAX_PAGE, offset=offset))
                 cases |= {(edge, one.id): Case(edge, one) for one in page.incidents}

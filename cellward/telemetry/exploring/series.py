@@ -97,7 +97,7 @@ class Grid(NamedTuple):
 
 
 MOST_CELLS = 24
-NO_CELL = "all"
+NO_CELL = ""
 
 
 def cells_over_time(telemetry: Telemetry, feature: int, columns: int = 90) -> Grid:
@@ -132,11 +132,16 @@ def positions(telemetry: Telemetry) -> dict[str, int]:
 
 
 def notable(telemetry: Telemetry, count: int) -> list[str]:
-    """Subscribers to offer: the loudest attacker and a benign one, then the first `count`."""
-    names = telemetry.subscribers
-    first: list[int] = []
-    if telemetry.attack is not None:
-        loudness = np.log1p(np.abs(telemetry.values[telemetry.attack])).sum(axis=1)
-        attacks = np.bincount(telemetry.subscriber[telemetry.attack], loudness, len(names))
-        first = [int(attacks.argmax()), int(attacks.argmin())]
+    """Subscribers to offer: one whose attack shows well, a benign one, then the first `count`."""
+    names, attack = telemetry.subscribers, telemetry.attack
+    if attack is None or not attack.any():
+        return list(names[:count])
+
+    def contrast(subscriber: int) -> float:
+        own = rows_of(telemetry, subscriber)
+        loudness = np.log1p(np.abs(telemetry.values[own])).sum(axis=1)
+        return float(np.median(loudness[attack[own]]) - loudness.mean())
+
+    attacks = np.bincount(telemetry.subscriber[attack], minlength=len(names))
+    first = max(np.flatnonzero(attacks)[:50].tolist(), key=contrast), int(attacks.argmin())
     return list(dict.fromkeys([*(names[n] for n in first), *names[:count]]))

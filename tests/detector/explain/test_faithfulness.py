@@ -32,8 +32,9 @@ def test_an_anomaly_planted_in_one_kpi_ranks_it_first_in_95_percent_of_cases(net
     assert np.mean([rank(network.run.model, w).argmax() == kpi for w, kpi in cases]) >= 0.95
 
 
-def test_a_kpi_that_falls_is_found_too(network):
-    cases = planted(network, 0.01, 300)
+@pytest.mark.parametrize("factor", [0.01, 0])
+def test_a_kpi_that_falls_is_found_too(network, factor):
+    cases = planted(network, factor, 300)
     assert np.mean([RANKINGS["Free"](network.run.model, w).argmax() == k for w, k in cases]) >= 0.95
 
 
