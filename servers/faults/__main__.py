@@ -27,7 +27,7 @@ if not options.confined:
     os.execvp(command[0], command)
 else:
     from servers.faults.stack import Stack
-    from servers.faults.verdict import verdict
+    from servers.faults.verdict import checks
     from servers.faults.waves import Weather, schedule
 
     folder, began = Path(tempfile.mkdtemp(prefix="faults-", dir=HOME)), time.monotonic()
@@ -47,6 +47,12 @@ else:
             weather.inflict(wave, number)
         for what, count in sorted(weather.done.items()):
             print(f"{count:5} {what}")
-        for line in verdict(stack):
-            print(line)
-    print(f"Nothing was lost or doubled, after {time.monotonic() - began:.0f} s.")
+        failed = False
+        for subject, check in checks(stack):
+            try:
+                print(f"ok      {subject}: {check()}")
+            except (AssertionError, TimeoutError) as error:
+                print(f"FAILED  {subject}: {error}")
+                failed = True
+    print(f"It {'failed' if failed else 'passed'} after {time.monotonic() - began:.0f} s.")
+    sys.exit(failed)

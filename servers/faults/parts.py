@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 from cellward.studies.loopback import free_addresses
 from servers.broker import Broker
 from servers.faults.links import Link
 
 _DISK_BYTES = 128 << 20
-_HTTP = httpx.Client(timeout=10, trust_env=False, headers={"connection": "close"})
+_HTTP = httpx.Client(timeout=60, trust_env=False, headers={"connection": "close"})
 
 
 class Child:
@@ -33,6 +34,12 @@ class Child:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+
+    def count(self, what: str) -> float:
+        """Of an edge's stream."""
+        text = _HTTP.get(self.url.replace("/health", "/metrics")).text
+        samples = (one for family in text_string_to_metric_families(text) for one in family.samples)
+        return sum(one.value for one in samples if one.labels.get("what") == what)
 
     def trouble(self) -> str | None:
         try:

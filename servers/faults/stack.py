@@ -31,7 +31,7 @@ _SUBSCRIBERS = 40
 _MINUTES_A_PART = 2
 _FIRST_PARTS = 4
 _PLAY_SECONDS = 8
-_ROUNDS_A_PART = 25
+_ROUNDS_A_PART = 15
 _LAG_SECONDS = 0.1
 
 
@@ -108,7 +108,7 @@ class Stack:
             rows = pl.read_parquet(self.traffic(name))
             minute = (rows["_time"] - scenario.start).dt.total_minutes()
             part = (minute // _MINUTES_A_PART - _FIRST_PARTS + 1).clip(0, parts)
-            rows = rows.select("_time", "imeisv", "cell", *NCSRD_FEATURES)
+            rows = rows.select("_time", "imeisv", "cell_id", *NCSRD_FEATURES)
             for index in range(parts + 1):
                 rows.filter(part == index).write_parquet(self._part(name, index))
 

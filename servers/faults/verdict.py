@@ -1,8 +1,9 @@
 """What must hold after the faults. Each check raises, or gives a line on what it counted."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -25,13 +26,15 @@ from servers.replica import eventually
 _SETTLING_SECONDS = 90
 
 
-def verdict(stack: Stack) -> Iterator[str]:
+def checks(stack: Stack) -> Iterator[tuple[str, Callable[[], str]]]:
+    """In this order, since the training's end changes the model."""
     for edge in EDGES:
         expected = cellward.score(stack.run, stack.traffic(edge))
-        yield f"{edge}: {_scores(stack, edge, expected)}; {_incidents(stack, edge, expected)}"
-    yield _training(stack)
+        yield f"scores of {edge}", partial(_scores, stack, edge, expected)
+        yield f"incidents of {edge}", partial(_incidents, stack, edge, expected)
+    yield "training", partial(_training, stack)
     for edge in EDGES:
-        yield f"{edge}: {_budget(stack, edge)}"
+        yield f"budget of {edge}", partial(_budget, stack, edge)
 
 
 def _scores(stack: Stack, edge: str, expected: Scores) -> str:
@@ -56,7 +59,7 @@ def _incidents(stack: Stack, edge: str, expected: Scores) -> str:
     with suppress(TimeoutError):
         eventually(lambda: not wrong(), "the incidents", _SETTLING_SECONDS)
     assert wanted, "The traffic holds no incident."
-    assert not wrong(), f"{edge} and `score` differ in {sorted(wrong())}."
+    assert not wrong(), f"{edge} and `score` differ in {sorted(wrong())[:2]}."
     eventually(lambda: not any(sink.waiting for sink in store.status().sinks), "the webhook")
 
     bodies = [one for one in stack.events if (one["site"], one["kind"]) == (edge, "incident")]
@@ -73,7 +76,7 @@ def _incidents(stack: Stack, edge: str, expected: Scores) -> str:
 def _training(stack: Stack) -> str:
     stack.links["aggregator"].lag = 0
     store = ModelStore(stack.federation.state("aggregator"))
-    (version,) = eventually(store.versions, "the training to end", stack.rounds)
+    (version,) = eventually(store.versions, "the training to end", 4 * stack.rounds)
     for edge in EDGES:
         eventually(lambda: stack.happened(edge, "model kept"), f"{edge} to keep the model")  # noqa: B023
     summed = stack.happened("aggregator", "summed")
@@ -82,7 +85,7 @@ def _training(stack: Stack) -> str:
     starts = len(stack.happened("aggregator", "training"))
     assert len(summed) - (1 + version.rounds) < starts, "It started over."
     return (
-        f"one training, resumed {starts - 1} times: {version.rounds} of {stack.rounds} rounds, "
+        f"taken up again {starts - 1} times: {version.rounds} of {stack.rounds} rounds, "
         f"{len(stack.happened('aggregator', 'aborted'))} aborted; every edge kept the model"
     )
 

@@ -10,6 +10,7 @@ from itertools import cycle
 from unittest.mock import patch
 
 from cellward.edge.guard import LEDGER
+from cellward.edge.live.health import ROWS
 from cellward.federation import authority, provision
 from cellward.federation.keys import REQUEST, Request
 from cellward.privacy.ledger import Ledger
@@ -71,8 +72,10 @@ class Weather:
         self._paid = dict.fromkeys(EDGES, 0)
 
     def inflict(self, wave: Wave, part: int) -> None:
+        south = self.stack.children["south"]
+        before = south.count(ROWS)
         self.stack.play(part)
-        time.sleep(2)  # Until the first rows are under way.
+        eventually(lambda: south.count(ROWS) > before, "the first rows")
         if wave.disk:
             self._fill(wave.disk)
         if wave.certificate:
