@@ -1,7 +1,9 @@
 """The listening end of a link: TLS, the caller's place on the roster, and a limit on size."""
 
 import asyncio
+import ssl
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -24,12 +26,15 @@ class _KnowsCaller(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        certificate = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
-        self.app_state = self.app_state | {"certificate": certificate}
+        tls = transport.get_extra_info("ssl_object")
+        self.app_state = self.app_state | {
+            "certificate": tls.getpeercert(binary_form=True),
+            "expiry": ssl.cert_time_to_seconds(tls.getpeercert()["notAfter"]),
+        }
 
 
 class _Gate:
-    """Checks every request, so that a revocation also ends a connection that is already open."""
+    """Checks every request, so that revocation and expiry also end a connection that is open."""
 
     def __init__(self, app: ASGIApp, roster: RosterFile, callers: Role) -> None:
         self._app, self._roster, self._callers = app, roster, callers
@@ -50,6 +55,11 @@ class _Gate:
                 HTTPStatus.FORBIDDEN,
                 f"The server's roster lists no {self._callers} with this certificate: "
                 "it was revoked, or that roster is out of date.",
+            )
+        if time.time() > scope["state"]["expiry"]:
+            return refusal(
+                HTTPStatus.FORBIDDEN,
+                "The caller's certificate has expired: renew it with `cellward provision sign`.",
             )
         headers = Headers(scope=scope)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:

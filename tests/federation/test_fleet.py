@@ -4,6 +4,7 @@ import shutil
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import requires, version
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -144,6 +145,14 @@ def test_a_damaged_roster_admits_nobody_until_it_is_mended(federation, grid, tmp
         assert grid.present() == []
         shutil.copy(tmp_path / path.name, path)
         assert client.get("/v1/ping").is_success
+
+
+def test_a_certificate_expires_also_on_a_connection_that_is_open(federation, grid, monkeypatch):
+    with dial(kit_of(federation, "a"), federation.roster.of("aggregator")[0], PATIENCE) as client:
+        assert client.get("/v1/ping").is_success
+        monkeypatch.setattr("cellward.federation.serving.time", SimpleNamespace(time=lambda: 1e11))
+        with pytest.raises(LinkError, match="has expired"):
+            client.get("/v1/ping")
 
 
 def test_a_busy_port_is_named(federation, grid):
