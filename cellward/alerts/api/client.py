@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import httpx
+from pydantic_core import from_json
 
 from cellward.alerts.api.requests import (
     NewComment,
@@ -32,6 +33,9 @@ from cellward.alerts.records import (
 from cellward.alerts.settings import Dialling, is_loopback
 from cellward.errors import CellwardError
 from cellward.federation.dialling import printable
+
+LARGEST_ANSWER = 64 << 20
+"""Bytes."""
 
 
 class Client:
@@ -112,14 +116,19 @@ class Client:
 
     def _call(self, method: str, path: str, body: Signed | None = None, **query: Any) -> Any:
         try:
-            answer = self._http.request(
+            with self._http.stream(
                 method,
                 path,
                 params={name: value for name, value in query.items() if value is not None},
                 json=body and body.model_dump(mode="json"),
                 extensions=self._extensions,
-            )
-            content: Any = None if answer.status_code == 204 else answer.json()
+            ) as answer:
+                text = bytearray()
+                for piece in answer.iter_bytes():
+                    text += piece
+                    if len(text) > LARGEST_ANSWER:
+                        raise CellwardError(f"{self.url} sent too large an answer: ask for less.")
+            content: Any = None if answer.status_code == 204 else from_json(text)
             if answer.is_success:
                 return content
             detail = printable(content["detail"])

@@ -150,3 +150,10 @@ def test_the_client_checks_the_edges_certificate(edge, pki, free_address, tmp_pa
 def test_the_client_sends_no_token_in_the_clear_beyond_loopback():
     with pytest.raises(CellwardError, match="in the clear"):
         Client("http://edge.invalid:8080", TOKEN)
+
+
+def test_the_client_reads_no_answer_beyond_its_limit(client, monkeypatch):
+    assert client.status().notices == []
+    monkeypatch.setattr("cellward.alerts.api.client.LARGEST_ANSWER", 10)
+    with pytest.raises(CellwardError, match="too large an answer"):
+        client.status()
