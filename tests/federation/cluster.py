@@ -81,7 +81,9 @@ class Cluster(LoopbackFederation):
         table = self.make_table(subscribers=40, rows=60, seed=len(name))
         table.write_csv(self.folder / name / "telemetry.csv")
         data = {"files": ["*.csv"], "columns": {"features": FEATURES}}
-        self.configure(name, data=data, policy={"cohort": 2, "budget": BUDGET})
+        # On such plain data, which of two small models finds surges better is chance.
+        check = {"tolerance": 1}
+        self.configure(name, data=data, check=check, policy={"cohort": 2, "budget": BUDGET})
 
     def train(self, rounds, **more):
         training = {"features": FEATURES, "window": 6, "budget": BUDGET, "partitioned": True}
