@@ -63,10 +63,10 @@ def anonymize(
         bool, Option("--suppress", help="Leave out smaller crowds.", rich_help_panel=_CROWDS)
     ] = False,
     epsilon: Annotated[
-        float | None, Option(help="Per km, of one report; 2 by default.", rich_help_panel=_PLACES)
+        float | None, Option(help="Per km, of one report; 1 by default.", rich_help_panel=_PLACES)
     ] = None,
     trace_epsilon: Annotated[
-        float | None, Option(help="Per km, of one trace; 20 by default.", rich_help_panel=_PLACES)
+        float | None, Option(help="Per km, of one trace; 5 by default.", rich_help_panel=_PLACES)
     ] = None,
 ) -> None:
     """Copy a table with pseudonyms for identifiers, coarser values and blurred locations."""

@@ -35,8 +35,8 @@ class Masking(Settings):
 class LocationBudget(Settings):
     """Geo-indistinguishability: places d km apart give the same output within e^(ε·d)."""
 
-    epsilon: float = Field(default=2, ge=0.01, le=100, description="per km, of one report")
-    trace_epsilon: float = Field(default=20, le=1e9, description="per km, of a subscriber's trace")
+    epsilon: float = Field(default=1, ge=0.01, le=100, description="per km, of one report")
+    trace_epsilon: float = Field(default=5, le=1e9, description="per km, of a subscriber's trace")
 
     @model_validator(mode="after")
     def _pays_for_one_report(self) -> Self:

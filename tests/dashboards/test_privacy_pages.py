@@ -25,11 +25,11 @@ def test_the_risks_are_shown_as_text_and_settings_are_saved(trained, tmp_path):
         for text in (asset, "audit of model older", "0.875"):
             settled(page, text)
         page.goto(f"{url.rstrip('/')}/anonymisation")
-        settled(page, "2.37 km")
+        settled(page, "4.74 km")
         page.get_by_label("ε per km of one report").fill("0.5")
         page.keyboard.press("Enter")
         settled(page, "9.49 km")
         page.get_by_role("button", name="Save").click()
         settled(page, "Saved.")
     saved = Anonymisation.load(run / FILE)
-    assert (saved.locations.epsilon, saved.locations.reports, saved.drop) == (0.5, 10, ("notes",))
+    assert (saved.locations.epsilon, saved.locations.reports, saved.drop) == (0.5, 5, ("notes",))
