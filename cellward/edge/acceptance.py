@@ -18,7 +18,7 @@ from cellward.settings import Settings
 
 _WINDOWS = 2000
 _SURGES = np.array([3, 10], np.float32)
-_LENIENCE = 3
+_LENIENCE = 5
 """An edge that refuses its first model detects nothing, so that test is this much milder."""
 _SETTLED = 0.2
 """A model that has gained less over an untrained one is mostly noise, which successors redraw."""

@@ -34,9 +34,11 @@ def edge(tmp_path, benign_csv, trained):
     return Edge
 
 
-def partly_trained(model):
-    start = model.architecture.initial_weights(0)
-    return replace(model, weights=start + np.float32(0.05) * (model.weights - start))
+def dulled(model, share):
+    """The untrained model, which no noise has touched, with that share of its sensitivity."""
+    weights = model.architecture.initial_weights(0)
+    model.architecture.views(weights)["whitening"][:] *= share
+    return replace(model, weights=weights)
 
 
 def test_a_good_model_is_kept_with_a_threshold_and_is_there_after_a_restart(edge, trained):
@@ -55,20 +57,20 @@ def test_a_good_model_is_kept_with_a_threshold_and_is_there_after_a_restart(edge
         (lambda model: replace(model, weights=model.weights[:-1]), "do not fit"),
         (lambda model: replace(model, weights=model.weights + 30), "untrained"),
         (lambda model: replace(model, features=model.features[::-1]), "other features"),
-        (partly_trained, "worse than the one in use"),
+        (lambda model: dulled(model, 0.5), "worse than the one in use"),
     ],
 )
 def test_a_bad_model_leaves_the_current_one_in_place(edge, trained, tmp_path, harm, reason):
     site = edge()
-    site.offer(1, trained.model)
+    site.offer(1, dulled(trained.model, 1))
     assert reason in site.offer(2, harm(trained.model))
     assert current_model(tmp_path).version == 1
     assert len(site.heard) == 1
 
 
 def test_a_model_that_passed_before_may_come_back_after_a_better_one(edge, trained):
-    site, weak = edge(), partly_trained(trained.model)
-    for version, model in ((1, weak), (2, trained.model), (1, weak)):
+    site, weak, better = edge(), dulled(trained.model, 0.5), dulled(trained.model, 1)
+    for version, model in ((1, weak), (2, better), (1, weak)):
         assert site.offer(version, model) is None
     assert [kept.version for kept in site.heard] == [1, 2, 1]
 
