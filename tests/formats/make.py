@@ -37,7 +37,7 @@ def main(folder):
         cellward.train(
             benign, folder / "run", rounds=10, edges=2, window=12, epsilon=8, false_alarm_rate=0.05
         )
-        rows = pl.read_parquet(attacked).select("_time", "imeisv", "cell", *NCSRD_FEATURES)
+        rows = pl.read_parquet(attacked).select("_time", "imeisv", "cell_id", *NCSRD_FEATURES)
         rows.write_parquet(folder / "synthetic.parquet")
 
     ledger = Ledger(folder / "ledger.sqlite", Budget(epsilon=2))
