@@ -97,18 +97,20 @@ def _actions(desks: Desks, case: Case) -> None:
         return lambda actor: desks.set_state([case], state, actor)
 
     states = dict(VERDICTS)
-    states["open"] = "Reopen", ":material/undo:"
+    if incident.state != "open":
+        states["open"] = "Reopen", ":material/undo:"
     first = {"open": "acknowledged", "acknowledged": "resolved"}.get(incident.state)
     with st.container(horizontal=True):
         for state, (label, icon) in states.items():
-            if state != incident.state:
-                st.button(
-                    label,
-                    icon=icon,
-                    type="primary" if state == first else "secondary",
-                    on_click=session.act,
-                    args=(marking(state), f"Marked {state.replace('_', ' ')}."),
-                )
+            # Each button keeps its place, so that a double click gives no verdict.
+            st.button(
+                label,
+                icon=icon,
+                type="primary" if state == first else "secondary",
+                disabled=state == incident.state,
+                on_click=session.act,
+                args=(marking(state), f"Marked {state.replace('_', ' ')}."),
+            )
         with st.popover(
             "Silence", icon=":material/notifications_off:", key=f"hush-{incident.silenced}"
         ):
