@@ -2,6 +2,7 @@
 
 import signal
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -66,14 +67,14 @@ def speed(rig: Rig, rate: int | None) -> dict[str, Any]:
 
 
 def soak(rig: Rig, minutes: float, rate: int | None) -> dict[str, Any]:
-    """Subscribers come and go, and a training starts when a fifth of the time has passed."""
+    """Subscribers come and go, and a training starts when two fifths of the time have passed."""
     load, samples = rig.load, []
     load.stay, rate = _STAY, rate or rig.load.subscribers // 5
     with load.flowing(rate):
         began = time.monotonic()
         for sample in range(1, 21):
             time.sleep(max(began + 3 * minutes * sample - time.monotonic(), 0))
-            if sample == 4:
+            if sample == 8:
                 rig.start_training()
             state = rig.federation.state("measured")
             samples.append(
@@ -91,7 +92,7 @@ def soak(rig: Rig, minutes: float, rate: int | None) -> dict[str, Any]:
     return {
         "records_per_second": round(load.sent / (60 * minutes)),
         "subscribers_seen": round(load.subscribers + load.sent / _STAY),
-        "rounds": rig.events("contributed"),
+        "edge_events": Counter(entry["event"] for entry in rig.federation.events("measured")),
         "peak_megabytes": rig.megabytes("VmHWM"),
         "samples": samples,
     }

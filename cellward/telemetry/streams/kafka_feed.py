@@ -1,15 +1,15 @@
 """A topic followed by one member of a consumer group."""
 
-import logging
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.range import RangePartitionAssignor
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from cellward.errors import CellwardError
 from cellward.telemetry.mapping import Mapping
@@ -75,6 +75,7 @@ class KafkaFeed:
         self._consumer = batch_consumer(
             topic,
             group_id=group,
+            auto_offset_reset="none",  # `seek` decides, so that a loss is counted.
             partition_assignment_strategy=[RangePartitionAssignor if keyed else _AllToOne],
             session_timeout_ms=int(1000 * session_seconds),
             heartbeat_interval_ms=int(100 * session_seconds),
@@ -83,17 +84,24 @@ class KafkaFeed:
             fetch_max_wait_ms=int(1000 * _FETCH_SECONDS),
         )
         self._rebalances, self._handled = _Rebalances(), 0
-        self._consumer.subscribe([topic.name], listener=self._rebalances)
         self._answered = time.monotonic()
         self._partitions: list[TopicPartition] = []
+        self._uncommitted: dict[TopicPartition, OffsetAndMetadata] = {}
         self._next: dict[int, int] = {}
         self._held: dict[TopicPartition, Messages] = {}
 
     def poll(self) -> Batch | Assigned | None:
+        if not self._consumer.subscription():
+            with self._topic.explained():
+                self._topic.partitions(self._consumer)  # Says so if there is no such topic.
+                self._consumer.subscribe([self._topic.name], listener=self._rebalances)
         # After a failure the consumer may be past records that never got here, so it seeks anew.
         handled, self._handled = self._handled, -1
         with self._topic.explained():
-            fetched = fetch(self._consumer, 0.25)
+            try:
+                fetched = fetch(self._consumer, 0.25)
+            except (NoOffsetForPartitionError, OffsetOutOfRangeError):
+                fetched, handled = {}, -1
             if handled != (count := self._rebalances.count):
                 self._handled = count
                 self._partitions = sorted(self._consumer.assignment())
@@ -103,6 +111,7 @@ class KafkaFeed:
                 self._held[partition] = Messages.joined([self._held[partition], fresh])
             messages, self._handled = self._release(), handled
         if not len(messages):
+            self._commit()
             self._check_on_broker()
             return None
         self._answered = time.monotonic()
@@ -122,7 +131,7 @@ class KafkaFeed:
     def seek(self, positions: dict[int, Position]) -> None:
         stored = {int(key): at for lane in positions.values() for key, at in lane.items()}
         self._held = dict.fromkeys(self._partitions, Messages.joined([]))
-        self._next = {}
+        self._next, self._uncommitted = {}, {}
         if not self._partitions:
             return
         try:
@@ -149,15 +158,12 @@ class KafkaFeed:
 
     def acknowledge(self, positions: dict[int, Position]) -> None:
         """A failed commit loses nothing: the checkpoint holds the offsets that count."""
-        offsets = {
+        self._uncommitted = {
             TopicPartition(self._topic.name, int(partition)): OffsetAndMetadata(offset, "", -1)
             for lane in positions.values()
             for partition, offset in lane.items()
         }
-        try:
-            self._consumer.commit(offsets, timeout_ms=1000)
-        except KafkaError as error:
-            logging.getLogger("cellward").info("Offsets were not committed: %s", error)
+        self._commit()
 
     def backlog(self) -> int | None:
         try:
@@ -177,6 +183,12 @@ class KafkaFeed:
 
     def close(self) -> None:
         self._consumer.close(timeout_ms=2000)
+
+    def _commit(self) -> None:
+        if self._uncommitted:
+            with suppress(KafkaError):
+                self._consumer.commit(self._uncommitted, timeout_ms=500)
+                self._uncommitted = {}
 
     def _check_on_broker(self) -> None:
         """The library retries in silence, so an outage would look like a quiet topic."""

@@ -61,6 +61,9 @@ def batch_consumer(brokers: Brokers, **options: Any) -> KafkaConsumer:
 
 def fetch(consumer: KafkaConsumer, seconds: float) -> dict[TopicPartition, Messages]:
     """Whole batches, so the first may begin before the offset that was sought."""
+    if consumer._coordinator.rejoining:
+        # The library forgets a rejoin for new partitions if it outlasts a poll, and then hangs.
+        consumer._coordinator.request_rejoin()
     return {
         partition: _split(partition, [record.value for record in records])
         for partition, records in consumer.poll(int(1000 * seconds)).items()

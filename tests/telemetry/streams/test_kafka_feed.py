@@ -4,11 +4,12 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
+from kafka import TopicPartition
 
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.reading import read_messages
 from cellward.telemetry.streams.feed import Assigned
-from cellward.telemetry.streams.kafka_feed import KafkaFeed
+from cellward.telemetry.streams.kafka_feed import SKIPPED, KafkaFeed
 from cellward.telemetry.streams.places import stream_at
 from servers.replica import eventually
 
@@ -31,7 +32,7 @@ class Reader:
             news = self.feed.poll()
             if isinstance(news, Assigned):
                 self.lanes = news.lanes
-                self.feed.seek(self.positions)
+                self.feed.seek(self.feed.positions() or self.positions)
             elif news:
                 self.values += news.rows["feature 0"].sort().to_list()
         return self
@@ -41,9 +42,14 @@ class Reader:
 def reader():
     with ExitStack() as stack:
 
-        def start(place, positions=None):
+        def start(place, positions=None, notes=None):
             feed = KafkaFeed(
-                place, MAPPING, Counter(), group=place.name, keyed=False, session_seconds=10
+                place,
+                MAPPING,
+                Counter() if notes is None else notes,
+                group=place.name,
+                keyed=False,
+                session_seconds=10,
             )
             return Reader(stack.enter_context(closing(feed)), positions or {})
 
@@ -71,6 +77,20 @@ def test_a_position_inside_a_batch_repeats_nothing(topic, reader):
     one = reader(place, {0: {"0": 6}})
     eventually(lambda: 9 in one.read().values, "the messages")
     assert one.values == [6, 7, 8, 9]
+
+
+def test_messages_that_retention_took_from_under_the_reader_are_counted(topic, reader):
+    place, notes = stream_at(topic()), Counter()
+    one = reader(place, notes=notes)
+    eventually(lambda: one.read().lanes, "the assignment")
+    with place.producer() as producer:
+        for n in range(10):
+            producer.send(place.name, message(n)).get(60)
+    with place.admin() as admin:
+        admin.delete_records({TopicPartition(place.name, 0): 7})
+    eventually(lambda: 9 in one.read().values, "the messages")
+    assert one.values[-3:] == [7, 8, 9]
+    assert 0 < notes[SKIPPED] == 10 - len(one.values)
 
 
 def test_without_keys_one_member_reads_and_the_other_stands_by(topic, reader):

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from kafka import TopicPartition
 
@@ -46,3 +48,21 @@ def test_an_aborted_transaction_stays_unread(topic):
     ours, theirs = both_ways(place, 2)
     assert ours == theirs
     assert [value for *_, value in ours] == [b"first", b"last"]
+
+
+def test_a_rejoin_that_outlasts_a_poll_is_finished(topic):
+    place = stream_at(topic())
+    options = {"group_id": place.name, "metadata_max_age_ms": 200, "heartbeat_interval_ms": 100}
+    with batch_consumer(place, **options) as consumer:
+        consumer.subscribe([place.name])
+        eventually(lambda: fetch(consumer, 1) or consumer.assignment(), "the first assignment")
+        with place.admin() as admin:
+            admin.create_partitions({place.name: 2})
+
+        def begun():
+            fetch(consumer, 0)
+            return consumer._coordinator.rejoining or len(consumer.assignment()) == 2
+
+        eventually(begun, "the rejoin")
+        time.sleep(1)  # It goes on in the background.
+        eventually(lambda: fetch(consumer, 1) or len(consumer.assignment()) == 2, "its end")
