@@ -79,7 +79,7 @@ def _due(model: Model, windows: Floats) -> Flags:
     """Where the default model expects a value and not zero. Unless it is sure, it takes either."""
     odds, present = model.architecture.views(model.weights)["present"], windows != 0
     busy = present.any(axis=-1, keepdims=True)
-    return np.where(np.abs(odds) > _SURE, busy & (odds > 0), present)
+    return np.asarray(np.where(np.abs(odds) > _SURE, busy & (odds > 0), present))
 
 
 def _implied(model: Model, window: Floats, kept: Flags) -> Floats:

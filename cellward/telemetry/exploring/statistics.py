@@ -36,11 +36,11 @@ class Distribution(NamedTuple):
 
 
 def from_signed_log(logs: Doubles) -> Doubles:
-    return np.copysign(10 ** np.abs(logs) - 1, logs)
+    return np.asarray(np.copysign(10 ** np.abs(logs) - 1, logs))
 
 
 def signed_log(values: Doubles) -> Doubles:
-    return np.copysign(np.log10(1 + np.abs(values)), values)
+    return np.asarray(np.copysign(np.log10(1 + np.abs(values)), values))
 
 
 def distribution(telemetry: Telemetry, feature: int) -> Distribution:
