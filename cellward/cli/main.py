@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -28,6 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+command: Callable[..., None]
 for command in (studies.demo, studies.train, studies.score, studies.evaluate):
     app.command(rich_help_panel="Study files")(command)
 for command in (experiments.compare, experiments.tune, studies.export):
