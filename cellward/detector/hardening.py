@@ -5,7 +5,7 @@ the plan, the noise and the ε are those of the plain model.
 """
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -30,7 +30,8 @@ def hardened(plain: Scores, evened: Scores, steady: float) -> Scores:
     Evening makes any trace of traffic look like a device that never pauses, and that alone must
     not count.
     """
-    return cast(Scores, plain.clip(min=evened.clip(max=_RISE * (evened - _MARGIN * steady))))
+    larger: Scores = plain.clip(min=evened.clip(max=_RISE * (evened - _MARGIN * steady)))
+    return larger
 
 
 def steady_score(plain: "Engine", architecture: Architecture, weights: Floats) -> float:

@@ -82,6 +82,7 @@ class Probes:
         better = sharper or own.usual.mean() < _BETTER_FIT * old.usual.mean()
         settled = old.sharpness > start.sharpness + _SETTLED
         ranks = [one.usual.argsort(stable=True).argsort() for one in (own, old)]
-        if settled and not better and (agreement := np.corrcoef(ranks)[0, 1]) < rules.agreement:
+        agreement = np.corrcoef(ranks[0], ranks[1])[0, 1]
+        if settled and not better and agreement < rules.agreement:
             return f"It is no better than the one in use, and agrees with it by {agreement:.2f}."
         return None

@@ -1,13 +1,14 @@
 """`audit`: from a run and data to `audit.html` and `audit.json`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from cellward.errors import CellwardError
 from cellward.studies.audit import fairness
 from cellward.studies.audit.bench import MOST_SUBSCRIBERS, Bench
 from cellward.studies.audit.evasion import audit_evasion
-from cellward.studies.audit.findings import FILE, LEGEND, PAGE, Audit
+from cellward.studies.audit.findings import FILE, LEGEND, PAGE, Audit, Part
 from cellward.studies.audit.poisoning import audit_poisoning
 from cellward.studies.audit.privacy import audit_privacy
 from cellward.studies.data import Data, Place, read, refuse_to_overwrite
@@ -44,11 +45,12 @@ def audit(
     folder.mkdir(parents=True, exist_ok=True)
 
     parts = {}
-    audits = {
+    groupings = groupings or [fairness.by_traffic(bench)]
+    audits: dict[str, Callable[[Bench], Part]] = {
         "privacy": audit_privacy,
         "evasion": audit_evasion,
         "poisoning": audit_poisoning,
-        "fairness": lambda b: fairness.audit_fairness(b, groupings or [fairness.by_traffic(b)]),
+        "fairness": partial(fairness.audit_fairness, groupings=groupings),
     }
     for done, (name, part) in enumerate(audits.items()):
         progress.stage(f"Auditing {name}", done, len(audits))

@@ -47,7 +47,8 @@ def by_gradient(
         both = _steered(start, shift, level, twice, limits)
         costs = sum(score(both.roll(n, 1)) for n in range(0, both.shape[1], _stride(both)))
         plain, pulsed = torch.as_tensor(costs).chunk(2)
-        return torch.where((plain < pulsed)[:, None, None], *both.chunk(2))
+        better = (plain < pulsed)[:, None, None]
+        return torch.where(better, both[: len(floods)], both[len(floods) :])
 
 
 def by_queries(

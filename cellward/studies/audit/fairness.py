@@ -11,6 +11,7 @@ from cellward.edge.holdout import lots
 from cellward.studies.audit.bench import Bench
 from cellward.studies.audit.findings import Part, Risk, Row, Table, Verdict
 from cellward.studies.audit.rehearsal import bare_sites, rehearse
+from cellward.studies.study import FEWEST_SUBSCRIBERS
 
 ALLOWED_RATIO = 1.25
 MOST_GROUPS = 100
@@ -83,7 +84,7 @@ def _risk(column: str, one: float | None, own: float | None) -> Risk:
         return Risk(**about, defence=defence, measured=measured, verdict="inconclusive")
     measured = (
         f"The worst group has {own:.2f} times the false alarms of all, against an aim of "
-        f"{ALLOWED_RATIO}; {one:.2f} times with one threshold, as the run has"
+        f"{ALLOWED_RATIO}; {one:.2f} times with one threshold"
     )
     verdict: Verdict = "unused" if own <= ALLOWED_RATIO else "fails"
     verdict = "holds" if one <= ALLOWED_RATIO else verdict
@@ -102,7 +103,7 @@ class Halves:
         self.ends = ends = judge.ends[position[judge.ends] % length >= window - 1]
         self.scores: Floats = model.score(rows.values, ends)
         self.attack, self.fitting = judge.labels[ends], position[ends] // length % 2 == 0
-        few = len(np.unique(rows.subscriber)) < 20
+        few = len(np.unique(rows.subscriber)) < FEWEST_SUBSCRIBERS
         self._cluster = ends // length if few else rows.subscriber[ends]
         self._chance = bench.chance
 

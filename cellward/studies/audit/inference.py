@@ -85,7 +85,7 @@ def _traced(gradients: Doubles, moves: Doubles) -> Doubles:
     gradients, moves = _standard(gradients), _standard(moves)
     kernel = gradients @ gradients.T
     kernel += (_RIDGE * kernel.diagonal().mean() + 1e-9) * np.eye(len(kernel))
-    return -np.linalg.solve(kernel, gradients @ moves.T).T
+    return np.asarray(-np.linalg.solve(kernel, gradients @ moves.T).T, np.float64)
 
 
 def _standard(values: Doubles) -> Doubles:

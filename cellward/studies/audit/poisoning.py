@@ -95,7 +95,9 @@ class _Federation:
     def aggregations(self, by_mean: list[Row]) -> list[Row]:
         kinds = ("none", *_LOUD, "bad data")
         known = {"none": self.clean} | {row["attack"]: row["norm check"] for row in by_mean}
-        rows: list[Row] = [{"rule": "mean", "least in a sum": EDGES} | {k: known[k] for k in kinds}]
+        rows: list[Row] = [
+            {"rule": "mean", "least in a sum": EDGES, **{k: known[k] for k in kinds}}
+        ]
         for rule, groups, trimmed in (
             ("median of 3 groups", 3, 0.49),
             ("trimmed mean of 5 groups", 5, 0.2),

@@ -94,7 +94,7 @@ def _invert(
         level.grad, detail.grad = torch.autograd.grad((miss + 1e-6).log().sum(), (level, detail))
         optimiser.step()
         slowing.step()
-    return np.nan_to_num((start + (start != 0) * (level + detail)).detach().numpy())
+    return (start + (start != 0) * (level + detail)).detach().nan_to_num().numpy()
 
 
 def _lstm(name: str, parts: Parts, inputs: Tensor) -> Tensor:
