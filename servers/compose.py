@@ -10,6 +10,7 @@ import os
 import secrets
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from functools import partial
 from graphlib import TopologicalSorter
@@ -68,7 +69,10 @@ class Stack:
     def run(self, name: str, *command: str) -> str | None:
         """Like `docker compose exec`. None if the command fails."""
         done = subprocess.run(self._inside(name, list(command)), capture_output=True, text=True)
-        return None if done.returncode else done.stdout.strip() or "ok"
+        if done.returncode:
+            time.sleep(3)  # Callers ask again, which must not starve the services.
+            return None
+        return done.stdout.strip() or "ok"
 
     def _is_well(self, name: str) -> bool:
         check, status = self.services[name].get("healthcheck"), self._running[name].poll()
@@ -102,8 +106,8 @@ class Stack:
         service = self.services[name]
         if "build" in service:
             _, image = self._images[service["build"]["target"]]
-            entry: list[str] = service["entrypoint"] or image["Entrypoint"]
-            return entry + (service["command"] or image["Cmd"])
+            entry = service["entrypoint"] or image["Entrypoint"]
+            return [*entry, *(service["command"] or image["Cmd"])]
         if name != "kafka":
             return list(service["entrypoint"] or ["influxd"])
         # Its image writes KAFKA_A_B=x as a.b=x, and formats the storage before each start.
@@ -136,7 +140,8 @@ class Stack:
             root, image = self._images[service["build"]["target"]]
             environment = dict(entry.split("=", 1) for entry in image["Env"])
             options = ["--ro-bind", str(root), "/", *self._mounts(service, root)]
-            options += ["--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp"]
+            options += ["--dev", "/dev", "--chmod", "1777", "/dev/shm"]
+            options += ["--perms", "1777", "--tmpfs", "/tmp"]
             options += ["--chdir", service.get("working_dir") or image.get("WorkingDir", "/")]
             user, group = service.get("user", image["User"]).split(":")
             powers = "".join(f",+{power.lower()}" for power in service.get("cap_add", ()))
