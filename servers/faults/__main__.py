@@ -37,7 +37,8 @@ else:
         stack = Stack(folder, options.seed, len(waves), held)
         for disk in stack.disks.values():
             held.callback(disk.keep)
-        held.callback(lambda: [child.kill() for child in stack.children.values()])
+        for child in stack.children.values():
+            held.callback(child.kill)  # First, so that the copies are of files at rest.
         weather = Weather(stack)
         weather.recover()
         stack.start_dashboard()

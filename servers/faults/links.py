@@ -27,7 +27,11 @@ class Link:
     def become(self, state: State) -> None:
         self._state = state
         if state == "cut":
-            self._loop.call_soon_threadsafe(lambda: [one.transport.abort() for one in self._open])
+            self._loop.call_soon_threadsafe(self._reset)
+
+    def _reset(self) -> None:
+        for end in self._open:
+            end.transport.abort()
 
     async def _join(self, asks: asyncio.StreamReader, caller: asyncio.StreamWriter) -> None:
         ends = {caller}
