@@ -23,6 +23,8 @@ ATTACKERS = {"modest": (2, 1.25), "strong": (4, 2)}
 """The burst and the padding of each."""
 ALLOWED_COST = 0.01
 _WINDOWS = 96
+_NOTABLE = 0.05
+"""An attacker that hides less leaves hardening nothing to show."""
 
 
 class Detector:
@@ -155,6 +157,7 @@ def _evasion_risks(hidden: list[Row], cost: float, met: Verdict) -> list[Risk]:
     risks = []
     for plain, hardened in zip(hidden[::2], hidden[1::2], strict=True):
         before, after = (float(row["best of all"] or 0) for row in (plain, hardened))
+        verdict: Verdict = met if after <= before / 2 and cost < ALLOWED_COST else "fails"
         risks.append(
             Risk(
                 asset="Detection",
@@ -162,7 +165,7 @@ def _evasion_risks(hidden: list[Row], cost: float, met: Verdict) -> list[Risk]:
                 defence="The preset `hardened`",
                 measured=f"{after:.0%} of attack windows hidden, and {before:.0%} without it, for "
                 f"{cost:.3f} of AUC. The aim is half, for under {ALLOWED_COST}",
-                verdict=met if after <= before / 2 and cost < ALLOWED_COST else "fails",
+                verdict=verdict if max(before, after) >= _NOTABLE else "inconclusive",
             )
         )
     nothing = Risk(

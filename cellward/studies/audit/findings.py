@@ -55,6 +55,10 @@ class Audit(Settings):
         return {name.capitalize(): list(getattr(self, name).values()) for name in names}
 
 
+def judged(control_fell: bool, product_fell: bool) -> Verdict:
+    return "fails" if product_fell else "holds" if control_fell else "inconclusive"
+
+
 def _shown(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}" if 0 < abs(value) < 0.1 else f"{value:.3f}"

@@ -10,7 +10,7 @@ from cellward.edge.acceptance import Acceptance, Probes
 from cellward.edge.site import Site
 from cellward.studies import dealing
 from cellward.studies.audit.bench import Bench
-from cellward.studies.audit.findings import Part, Risk, Row, Table
+from cellward.studies.audit.findings import Part, Risk, Row, Table, judged
 from cellward.studies.audit.rehearsal import Combine, bare_sites, mean, rehearse
 from cellward.studies.audit.saboteurs import SABOTAGES, over_groups, saboteur
 
@@ -26,8 +26,7 @@ def audit_poisoning(bench: Bench) -> Part:
     counts = range(1, MOST_BAD + 1) if bench.effort >= 1 else [2]
     attacks += [federation.attacked(kind, bad) for kind in SABOTAGES for bad in counts]
     of_two = [row for row in attacks if row["bad edges"] == 2]
-    worst = max(of_two, key=lambda row: float(row["cost"] or 0))
-    cost, clean = float(worst["cost"] or 0), federation.clean
+    cost, clean = max(float(row["cost"] or 0) for row in of_two), federation.clean
     unchecked = min(float(row["norm check"] or 0) for row in of_two)
     tables = {
         "attacks": Table(
@@ -50,10 +49,10 @@ def audit_poisoning(bench: Bench) -> Part:
     risk = Risk(
         asset="The shared model",
         adversary="2 bad edges of 10",
-        defence="Norm check, and each edge's acceptance test",
-        measured=f"The worst attack ({worst['attack']}) costs {cost:.3f} of AUC, against an aim of "
+        defence="Norm check, and each edge's test against the clean model in use",
+        measured=f"The worst attack costs {cost:.3f} of AUC, against an aim of "
         f"{ALLOWED_COST}; {clean - unchecked:.3f} without the test. Refused models stall learning",
-        verdict="holds" if cost < ALLOWED_COST else "fails",
+        verdict=judged(clean - unchecked >= ALLOWED_COST, cost >= ALLOWED_COST),
     )
     return Part(tables, [risk])
 

@@ -4,7 +4,7 @@ from cellward.privacy.plan import describe
 from cellward.studies.audit import inference
 from cellward.studies.audit.bench import Bench
 from cellward.studies.audit.canary import Canaries
-from cellward.studies.audit.findings import Part, Risk, Row, Table, Verdict
+from cellward.studies.audit.findings import Part, Risk, Row, Table, judged
 from cellward.studies.audit.reconstruction import reconstruct
 
 _TRIALS = 2000
@@ -18,12 +18,8 @@ def audit_privacy(bench: Bench) -> Part:
     risks = [risk for part in parts for risk in part.risks]
     if bench.run.record.budget is None:  # The controls are what this run is.
         unused = {"defence": "None: this run was trained without noise", "verdict": "fails"}
-        risks = [risk.changed(**unused) for risk in risks]
+        risks = [r.changed(**unused, measured=f"If it had noise: {r.measured}") for r in risks]
     return Part({name: table for part in parts for name, table in part.tables.items()}, risks)
-
-
-def _verdict(control_fell: bool, product_fell: bool) -> Verdict:
-    return "fails" if product_fell else "holds" if control_fell else "inconclusive"
 
 
 def _inference(bench: Bench) -> Part:
@@ -58,7 +54,7 @@ def _inference(bench: Bench) -> Part:
                 defence=f"DP-SGD at {bench.budget}",
                 measured=f"Attack AUC {after.auc:.2f}, and {before.auc:.2f} without noise; "
                 "0.5 is chance",
-                verdict=_verdict(
+                verdict=judged(
                     before.auc - before.doubt > _LEAKS, after.auc - after.doubt > _LEAKS
                 ),
             )
@@ -79,7 +75,7 @@ def _reconstruction(bench: Bench) -> Part:
         adversary="The aggregator",
         defence="Noise at the edge, and the secure sum",
         measured=f"{after:.0%} of its KPI levels recovered, and {before:.0%} from a bare update",
-        verdict=_verdict(before > _REBUILT, after > _REBUILT),
+        verdict=judged(before > _REBUILT, after > _REBUILT),
     )
     return Part({"reconstruction": Table(title="Reconstruction", method=method, rows=rows)}, [risk])
 
@@ -110,6 +106,6 @@ def _canaries(bench: Bench) -> Part:
         defence="Clipping and noise",
         measured=f"At least {describe(built, budget.delta, budget.unit)}, of {budget.epsilon:g} "
         f"claimed; {min(broken):.1f} with noise or clipping removed",
-        verdict=_verdict(min(broken) > budget.epsilon, built > budget.epsilon),
+        verdict=judged(min(broken) > budget.epsilon, built > budget.epsilon),
     )
     return Part({"canary": Table(title="Canary audit", method=method, rows=rows)}, [risk])
