@@ -7,8 +7,7 @@ from pydantic import Field, model_validator
 
 from cellward.detector.architecture import Architecture
 from cellward.detector.recipe import Recipe
-from cellward.federation.binding import Binding, Summing
-from cellward.federation.messages import digest
+from cellward.federation.binding import Binding, Summing, digest
 from cellward.privacy.plan import Plan
 from cellward.privacy.split import SplitPlan
 from cellward.settings import Settings

@@ -21,7 +21,7 @@ from cellward.edge.holdout import benign, held_out
 from cellward.edge.policy import Policy
 from cellward.edge.source import Source
 from cellward.errors import CellwardError
-from cellward.federation import messages
+from cellward.federation import binding, messages
 from cellward.federation.journal import Journal
 from cellward.files import whole_folder
 from cellward.settings import Settings
@@ -85,7 +85,7 @@ class Keeper:
             self._use(kept)
 
     def consider(self, offer: Offer, weights: bytes) -> None:
-        digest = messages.digest(offer.model_dump_json().encode(), weights)
+        digest = binding.digest(offer.model_dump_json().encode(), weights)
         if self._current and self._current.digest == digest:
             return
         folder = self.state / "models" / digest

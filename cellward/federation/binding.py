@@ -53,3 +53,8 @@ class Binding(Settings):
 
     def fingerprint(self) -> bytes:
         return hashlib.sha256(self.model_dump_json().encode()).digest()
+
+
+def digest(order: bytes, weights: bytes) -> str:
+    """Binds a contribution to the very order and model that the edge saw."""
+    return hashlib.sha256(hashlib.sha256(order).digest() + weights).hexdigest()

@@ -1,7 +1,5 @@
 """The Flower messages: an order with weights out, a sealed contribution back."""
 
-import hashlib
-
 import numpy as np
 from flwr.app import ConfigRecord, Message, RecordDict
 
@@ -39,8 +37,3 @@ def weights_from_bytes(data: bytes, size: int) -> Floats:
     if not np.isfinite(weights).all():
         raise CellwardError("The weights are not finite.")
     return weights
-
-
-def digest(order: bytes, weights: bytes) -> str:
-    """Binds a contribution to the very order and model that the edge saw."""
-    return hashlib.sha256(hashlib.sha256(order).digest() + weights).hexdigest()

@@ -41,7 +41,7 @@ def epsilon(plans: Iterable[Plan], delta: float) -> float:
 
 
 def calibrated(plan: Plan, budget: Budget, beside: Sequence[Plan] = ()) -> Plan:
-    """`plan` with the least noise, to 0.1%, at which it fits the budget beside other plans."""
+    """`plan` with the least noise, to 0.01%, at which it fits the budget beside other plans."""
     return _calibrated(plan, budget, tuple(beside))
 
 
@@ -55,7 +55,7 @@ def _calibrated(plan: Plan, budget: Budget, beside: tuple[Plan, ...]) -> Plan:
 
     if not fits(high):
         raise CellwardError(f"No amount of noise fits {budget}: allow a larger ε.")
-    while high > 1.001 * low:
+    while high > 1.0001 * low:
         middle = math.sqrt(low * high)
         low, high = (low, middle) if fits(middle) else (middle, high)
     return plan.changed(noise_multiplier=high)

@@ -27,7 +27,8 @@ def by_subscriber(telemetry: Telemetry, edges: int | None, unit: Unit) -> Deal:
     """Whole subscribers, each at one edge."""
     subscribers = len(telemetry.subscribers)
     count = min(DEFAULT_EDGES, subscribers) if edges is None else edges
-    if not 1 <= count <= (most := min(subscribers, MOST_EDGES)):
+    most = min(subscribers, MOST_EDGES)
+    if not 1 <= count <= most:
         raise CellwardError(
             f"{subscribers} subscriber(s) cannot be dealt to {count} edges: "
             f"choose --edges from 1 to {most}."
