@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -7,9 +8,27 @@ import pytest
 from hypothesis import settings
 
 import cellward
+from cellward.privacy import noise
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def _seed_noise(name):
+    """The product has no seed, so tests that train in this process replace its source."""
+    noise.os = SimpleNamespace(urandom=np.random.default_rng(list(name.encode())).bytes)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef):
+    _seed_noise(fixturedef.argname)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    _seed_noise(item.name)
+    if item.get_closest_marker("real_noise"):
+        noise.os = os
 
 
 @pytest.fixture(scope="session")

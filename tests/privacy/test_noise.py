@@ -1,11 +1,14 @@
 import random
 
 import numpy as np
+import pytest
 import torch
 from scipy import stats
 
 from cellward.privacy import noise
 from cellward.privacy.plan import Plan
+
+pytestmark = pytest.mark.real_noise
 
 
 def test_no_seed_reaches_noise_or_sampling():

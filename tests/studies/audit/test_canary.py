@@ -1,19 +1,15 @@
-"""The product's ε, attacked. The noise is seeded here, on the test's side, and nowhere else."""
-
-from types import SimpleNamespace
+"""The product's ε, attacked. The tests seed the noise, which the product cannot."""
 
 import numpy as np
 import pytest
 
 from cellward.detector.engine.fused.engine import FusedEngine
-from cellward.privacy import noise
 from cellward.privacy.plan import Plan
 from cellward.studies.audit.canary import Canaries
 
 
 @pytest.fixture
-def proven(bench, monkeypatch):
-    monkeypatch.setattr(noise, "os", SimpleNamespace(urandom=np.random.default_rng(0).bytes))
+def proven(bench):
     weights = bench.run.model.architecture.initial_weights(0)
     canaries = Canaries.against(bench.job(bench.deal(1)), weights)
     return lambda trials=200: canaries.lower_bound(canaries.work, trials)
