@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from captum._utils.models.linear_model import SkLearnRidge
 from captum.attr import IntegratedGradients, Lime, ShapleyValueSampling
+from captum.attr._core.lime import get_exp_kernel_similarity_function
 from torch import Tensor
 
 from cellward.arrays import Doubles, Floats
@@ -32,7 +33,9 @@ def lime(model: Model, window: Floats) -> Doubles:
     """The slopes of a linear model of the score, as KPIs are kept or put as expected."""
 
     def method(score: Callable[[Tensor], Tensor]) -> Lime:
-        return Lime(score, interpretable_model=SkLearnRidge(alpha=0.1))
+        # Captum's own kernel weighs all samples nearly alike, and then blames related KPIs.
+        near = get_exp_kernel_similarity_function("euclidean", (window.shape[1] / 8) ** 0.5)
+        return Lime(score, SkLearnRidge(alpha=0.1), near)
 
     return _sampled(method, model, window, n_samples=max(_SAMPLES, 4 * window.shape[1]))
 

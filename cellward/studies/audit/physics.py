@@ -50,7 +50,8 @@ class Limits:
             short = short * (short > 1e-5 * volume)
             sent = sent + room * (short / room.sum(1, keepdim=True).clamp(min=1e-6)).clamp(max=1)
         # Rounding the running sum keeps the volume, which rounding each sample would not.
-        rounded = sent.double().cumsum(1).round().diff(dim=1, prepend=0 * volume).float()
+        running = (sent.double().cumsum(1) + 0.5).floor()  # Halves to even could pass the cap.
+        rounded = running.diff(dim=1, prepend=0 * volume).float()
         sent = sent + (self.whole * (rounded - sent)).detach()
         return torch.where(self.counts, sent, original)
 
