@@ -38,7 +38,7 @@ EXPOSE 8470
 CMD ["aggregator", "/kit/aggregator.toml"]
 
 
-# It needs PyTorch for Captum's explanations, and to read a run's ledgers.
+# It needs PyTorch for Captum's explanations.
 FROM learning AS dashboard
 RUN --mount=type=bind,target=/source pip install '/source[dashboard]'
 USER 10001:10001
