@@ -14,21 +14,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def _seed_noise(name):
-    """The product has no seed, so tests that train in this process replace its source."""
-    noise.os = SimpleNamespace(urandom=np.random.default_rng(list(name.encode())).bytes)
+class SeededNoise:
+    """The product has no seed, so each test and fixture that trains in this process gets one."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef):
+        noise.os = self._source(fixturedef.argname)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item):
+        noise.os = os if item.get_closest_marker("real_noise") else self._source(item.name)
+
+    def _source(self, name):
+        return SimpleNamespace(urandom=np.random.default_rng(list(name.encode())).bytes)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_fixture_setup(fixturedef):
-    _seed_noise(fixturedef.argname)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_call(item):
-    _seed_noise(item.name)
-    if item.get_closest_marker("real_noise"):
-        noise.os = os
+def pytest_configure(config):
+    # A conftest's own hooks are not called for fixtures that last the whole run.
+    config.pluginmanager.register(SeededNoise())
 
 
 @pytest.fixture(scope="session")
