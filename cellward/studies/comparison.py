@@ -18,7 +18,7 @@ from cellward.studies import dealing, metrics
 from cellward.studies.baselines import baselines
 from cellward.studies.data import Data, read
 from cellward.studies.progress import SILENT, Progress
-from cellward.studies.run import fingerprints
+from cellward.studies.run import fingerprints, unfitted
 from cellward.studies.standings import Comparison, Contender, Standing
 from cellward.studies.study import Scorer, Study
 from cellward.telemetry.mapping import Columns
@@ -118,7 +118,7 @@ class Judge:
         """Leaves out the windows that set the study's threshold."""
         ends = window_ends(telemetry, study.window)
         fitted = fingerprints(study.reference, study.quiet)
-        ends = ends[~np.isin(fingerprints(telemetry, ends), fitted)]
+        ends = ends[unfitted(telemetry, ends, fitted)]
         if not len(ends):
             raise CellwardError(f"The test data has no window of {study.window} rows to judge.")
         return cls(telemetry, labels, ends, study.window)

@@ -11,7 +11,7 @@ from cellward.studies import metrics
 from cellward.studies.data import Data, Place, read_labelled, refuse_to_overwrite
 from cellward.studies.progress import SILENT, Progress
 from cellward.studies.report import write_report
-from cellward.studies.run import Run, fingerprints
+from cellward.studies.run import Run, unfitted
 from cellward.studies.scoring import Scores, score_telemetry
 
 
@@ -90,7 +90,7 @@ def evaluate(
 
 def _unseen(scores: Scores, progress: Progress) -> Scores:
     """Without the windows on which the threshold was fitted."""
-    fresh = ~np.isin(fingerprints(scores.telemetry, scores.ends), scores.run.fitted())
+    fresh = unfitted(scores.telemetry, scores.ends, scores.run.fitted())
     if not fresh.any():
         raise CellwardError("The threshold was fitted on this very data: evaluate on other rows.")
     if seen := np.count_nonzero(~fresh):

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 import safetensors.numpy
 
-from cellward.arrays import Indices, Ring
+from cellward.arrays import Flags, Indices, Ring
 from cellward.detector.model import Model
 from cellward.detector.recipe import Recipe
 from cellward.detector.threshold import Threshold
@@ -112,3 +112,8 @@ def fingerprints(telemetry: Telemetry, ends: Indices) -> Ring:
     for column in (telemetry.time, *telemetry.values.view(np.uint32).T):
         mixed = mixed * np.uint64(0x9E3779B97F4A7C15) + column[ends].astype(np.uint64)
     return mixed
+
+
+def unfitted(telemetry: Telemetry, ends: Indices, fitted: Ring) -> Flags:
+    """(windows,) those that may be judged, since their `fingerprints` are not among `fitted`."""
+    return ~np.isin(fingerprints(telemetry, ends), fitted)

@@ -18,7 +18,7 @@ from cellward.privacy.plan import Budget
 from cellward.studies import metrics
 from cellward.studies.comparison import Judge
 from cellward.studies.dealing import Deal
-from cellward.studies.run import Run, fingerprints
+from cellward.studies.run import Run, unfitted
 from cellward.studies.study import FEWEST_SUBSCRIBERS, Study
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
@@ -56,7 +56,7 @@ class Bench:
         if synthetic:
             judged = _flooded(judged, window, chance)
         judge = Judge.of(study, judged, ~benign(judged))
-        ends = judge.ends[~np.isin(fingerprints(judged, judge.ends), run.fitted())]
+        ends = judge.ends[unfitted(judged, judge.ends, run.fitted())]
         classes = [ends[judge.labels[ends] == attack] for attack in (False, True)]
         if not all(map(len, classes)):
             raise CellwardError("The data needs benign windows beside its attacks: give more.")
