@@ -1,4 +1,6 @@
-"""Names for the array types that cross module borders."""
+"""The array types that cross module borders, and the logarithm that tames a KPI."""
+
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,3 +10,11 @@ Doubles = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Ring = NDArray[np.uint64]
+Reals = TypeVar("Reals", Floats, Doubles)
+
+
+def signed_log(values: Reals) -> Reals:
+    """log(1 + |x|) with the sign of x, so that zero stays zero."""
+    logarithms = np.abs(values)
+    np.log1p(logarithms, out=logarithms)
+    return np.copysign(logarithms, values, out=logarithms)

@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from cellward.arrays import Floats
+from cellward.arrays import Floats, signed_log
 
 SPAN = 8.0
 
 
 def scale(values: Floats) -> Floats:
     """(rows, features) in real units to the model's: a signed logarithm that keeps zero at zero."""
-    scaled = np.abs(values)
-    np.log1p(scaled, out=scaled)
-    np.copysign(scaled, values, out=scaled)
+    scaled = signed_log(values)
     scaled /= SPAN
     return scaled
 

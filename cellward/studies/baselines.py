@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.ensemble import IsolationForest
 
-from cellward.arrays import Floats, Indices
+from cellward.arrays import Floats, Indices, signed_log
 from cellward.studies.study import Scorer, Study
 from cellward.telemetry.windows import window_ends
 
@@ -22,8 +22,7 @@ def baselines(study: Study, seed: int) -> dict[str, Scorer]:
 
     def vectors(values: Floats, ends: Indices) -> Floats:
         windows = values[ends[:, None] - np.arange(study.window)].reshape(len(ends), -1)
-        logarithms: Floats = np.copysign(np.log1p(np.abs(windows)), windows)
-        return logarithms
+        return signed_log(windows)
 
     def scorer(measure: Callable[[Floats], Floats]) -> Scorer:
         return lambda values, ends: np.concatenate(
