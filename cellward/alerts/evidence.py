@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from cellward.arrays import Floats, Indices
+from cellward.compiling import compiled
 
 Episodes = NDArray[Any]
 EPISODE = np.dtype(
@@ -36,7 +36,7 @@ def no_evidence(subscribers: int) -> Episodes:
     return np.zeros(subscribers, EPISODE)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def accumulate(
     state: Episodes,
     subscriber: Indices,
