@@ -22,6 +22,10 @@ _MOST_VALUES = 2_000_000
 """Are held as Python objects at one time, plus those of one message."""
 
 
+class Unread(bytes):
+    """Stands for messages that could not be fetched, and says why."""
+
+
 class Decoded(NamedTuple):
     rows: pl.DataFrame
     """As from `sift_rows`, with the message's index as `POSITION`."""
@@ -97,6 +101,8 @@ def _flattened(
     owners, rows, values = list[int](), list[Row](), 0
     for index, message in enumerate(messages):
         try:
+            if isinstance(message, Unread):
+                raise CellwardError(message.decode())
             if len(message) > LARGEST_MESSAGE:
                 raise CellwardError(f"the message has more than {LARGEST_MESSAGE:,} bytes.")
             found = list(message_rows(message))

@@ -5,6 +5,7 @@ after its own checksum and transaction handling, and compiled code splits them.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,8 +19,15 @@ from numpy.typing import NDArray
 
 from cellward.arrays import Flags, Indices
 from cellward.telemetry.streams.brokers import Brokers
+from cellward.telemetry.streams.decoding import Unread
+from cellward.telemetry.streams.unpacking import unpacked
 
 Bytes = NDArray[np.uint8]
+
+LARGEST_BATCH = 16 << 20
+"""Bytes, unpacked. A fetch also ends once it has unpacked that much."""
+MOST_IN_BATCH = 100_000
+"""Messages, likewise."""
 
 
 @dataclass(frozen=True)
@@ -64,14 +72,27 @@ def fetch(consumer: KafkaConsumer, seconds: float) -> dict[TopicPartition, Messa
     if consumer._coordinator.rejoining:
         # The library forgets a rejoin for new partitions if it outlasts a poll, and then hangs.
         consumer._coordinator.request_rejoin()
-    return {
-        partition: _split(partition, [record.value for record in records])
-        for partition, records in consumer.poll(int(1000 * seconds)).items()
-    }
+    polled = consumer.poll(int(1000 * seconds))
+    fetched, size, count = {}, 0, 0
+    # The partition that is furthest behind goes first, so that none starves.
+    for partition in sorted(polled, key=lambda each: polled[each][0].timestamp):
+        batches: list[_Records] = []
+        for batch in (record.value for record in polled[partition]):
+            if size >= LARGEST_BATCH or count >= MOST_IN_BATCH:
+                with suppress(ValueError):  # It has gone to another member meanwhile.
+                    consumer.seek(partition, batch.base_offset)
+                break
+            batches.append(records := batch.records())
+            # One that is refused has cost as much as the largest.
+            size += LARGEST_BATCH if isinstance(records.data, Unread) else len(records.data)
+            count += records.size
+        if batches:
+            fetched[partition] = _messages(partition, batches)
+    return fetched
 
 
-class _Packed(NamedTuple):
-    records: bytearray
+class _Records(NamedTuple):
+    data: bytes
     size: int
     offset: int
     timestamp: int
@@ -79,16 +100,30 @@ class _Packed(NamedTuple):
 
 
 class _Batch(DefaultRecordBatch):  # type: ignore[misc]
-    """Poses as one record, at the batch's last offset."""
+    """Poses as one record, at the batch's last offset, whose value is the batch itself."""
 
     __slots__ = ()
 
     def __iter__(self) -> Iterator[DefaultRecord]:
-        self._maybe_uncompress()
+        yield DefaultRecord(
+            self.size_in_bytes, self.last_offset, self.max_timestamp, 0, None, self, []
+        )
+
+    def __len__(self) -> int:
+        return int(self.size_in_bytes)
+
+    def records(self) -> _Records:
+        count, packed = self.records_count, bytes(self._buffer[self._pos :])
+        data = unpacked(packed, self.compression_type, LARGEST_BATCH)
+        if data is None or count > MOST_IN_BATCH:
+            reason = (
+                f"the batch of {count:,} message(s) that ends here has more than "
+                f"{LARGEST_BATCH:,} bytes or {MOST_IN_BATCH:,} messages: send smaller ones."
+            )
+            return _Records(Unread(reason.encode()), 1, self.last_offset, self.max_timestamp, False)
         own = self.timestamp_type == self.CREATE_TIME
         time = self.first_timestamp if own else self.max_timestamp
-        packed = _Packed(self._buffer[self._pos :], self.records_count, self.base_offset, time, own)
-        yield DefaultRecord(self.size_in_bytes, self.last_offset, time, 0, None, packed, [])
+        return _Records(data, count, self.base_offset, time, own)
 
 
 class _Batches:
@@ -109,7 +144,16 @@ class _WholeBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
         super().__init__(offset, partition, _Batches(records), **rest)
 
 
-def _split(partition: TopicPartition, batches: list[_Packed]) -> Messages:
+def _messages(partition: TopicPartition, batches: list[_Records]) -> Messages:
+    """Only the last batch can be unread, since that ends a fetch."""
+    *before, (data, _, offset, time, _) = batches
+    if not isinstance(data, Unread):
+        return _split(partition, batches)
+    unread = Messages(np.array([data], object), *np.array([[partition.partition, offset, time]]).T)
+    return Messages.joined([_split(partition, before), unread]) if before else unread
+
+
+def _split(partition: TopicPartition, batches: list[_Records]) -> Messages:
     pieces, sizes, offsets, times, own = zip(*batches, strict=True)
     data = b"".join(pieces)
     try:

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from cellward.telemetry.cleaning import clean
 from cellward.telemetry.mapping import Columns
-from cellward.telemetry.reading import read_messages
 from cellward.telemetry.source import POSITION
 from cellward.telemetry.streams.decoding import decode
+from tests.telemetry.messages import read_messages
 
 T = 1_700_000_000
 

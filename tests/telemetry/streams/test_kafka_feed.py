@@ -7,11 +7,11 @@ import pytest
 from kafka import TopicPartition
 
 from cellward.telemetry.mapping import Columns
-from cellward.telemetry.reading import read_messages
 from cellward.telemetry.streams.feed import Assigned
 from cellward.telemetry.streams.kafka_feed import SKIPPED, KafkaFeed
 from cellward.telemetry.streams.places import stream_at
 from servers.replica import eventually
+from tests.telemetry.messages import read_messages
 
 T = 1_700_000_000
 

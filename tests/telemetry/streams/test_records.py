@@ -1,10 +1,17 @@
+import json
+import os
+import subprocess
+import sys
 import time
+from functools import partial
 
 import pytest
-from kafka import TopicPartition
+from kafka import TopicPartition, codec
+from kafka.record.default_records import DefaultRecordBatch
 
 from cellward.telemetry.streams.places import stream_at
 from cellward.telemetry.streams.records import Messages, batch_consumer, fetch
+from cellward.telemetry.streams.unpacking import unpacked
 from servers.replica import eventually
 
 
@@ -66,3 +73,56 @@ def test_a_rejoin_that_outlasts_a_poll_is_finished(topic):
         eventually(begun, "the rejoin")
         time.sleep(1)  # It goes on in the background.
         eventually(lambda: fetch(consumer, 1) or len(consumer.assignment()) == 2, "its end")
+
+
+CAPPED_READER = """
+import json, resource, sys
+from pathlib import Path
+from cellward.telemetry.mapping import Columns
+from cellward.telemetry.streams.history import read_streams
+
+small, large = sys.argv[1:]
+read_streams([small], Columns(features=("ul",)))
+used = Path("/proc/self/status").read_text().partition("VmData:")[2].split()[0]
+resource.setrlimit(resource.RLIMIT_DATA, (1024 * int(used) + (200 << 20),) * 2)
+telemetry = read_streams([large], Columns(features=("ul",)))
+print(json.dumps([telemetry.values[:, 0].tolist(), list(telemetry.notes.items())]))
+"""
+
+
+def record(n, padding=0):
+    return b'{"epoch": %d, "imsi": "1", "ul": %d}' % (1_700_000_000 + n, n) + b" " * padding
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
+def test_batches_that_unpack_to_more_than_there_is_memory_are_read_or_refused(topic):
+    small, large = (stream_at(f"{topic()}?compression=zstd") for _ in range(2))
+    roomy = {"max_request_size": 1 << 30, "batch_size": 1 << 30, "linger_ms": 20_000}
+    with large.producer(**roomy) as producer:
+
+        def batch(values, to=large):
+            sent = [producer.send(to.name, value) for value in values]
+            producer.flush()
+            assert all(one.succeeded() for one in sent)
+
+        batch(map(record, range(9)), small)
+        batch([record(0)])
+        batch([record(1000, 1 << 20)] * 300)
+        batch([record(1)])
+        for n in range(2, 102, 4):  # All of these fit one fetch.
+            batch([record(n + more, 3_000_000) for more in range(4)])
+    alone = os.environ | {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", CAPPED_READER, str(small), str(large)]
+    values, notes = json.loads(subprocess.check_output(command, env=alone))
+    assert values == list(range(102))
+    assert [count for note, count in notes if "batch of 300 message(s)" in note] == [1]
+
+
+@pytest.mark.parametrize("name", ["none", "gzip", "snappy", "raw snappy", "lz4", "zstd"])
+def test_unpacking_stops_at_its_limit(name):
+    data = bytes(range(256)) * 1000
+    pack = {"none": bytes, "raw snappy": partial(codec.snappy_encode, xerial_compatible=False)}
+    packed = (pack.get(name) or getattr(codec, f"{name}_encode"))(data)
+    number = getattr(DefaultRecordBatch, f"CODEC_{name.split()[-1].upper()}")
+    assert unpacked(packed, number, len(data)) == data
+    assert unpacked(packed, number, len(data) - 1) is None
