@@ -10,6 +10,7 @@ from torch.nn import functional
 from cellward.arrays import Floats
 from cellward.detector import likelihood
 from cellward.detector.architecture import Architecture
+from cellward.detector.scaling import SPAN
 
 
 class Stock(nn.Module):
@@ -107,7 +108,15 @@ class Default(Stock):
         level = recency @ white / (present.amax(-1) @ recency).clamp(likelihood.LEAST_BUSY)[:, None]
         excess, oddity = level @ self.contrasts[0].T, level @ self.contrasts[1].T
         levels = likelihood.EXCESS * excess.relu().square() + likelihood.ODDITY * oddity.square()
-        return evidence.mean(1) + levels.sum(-1)
+        scores = evidence.mean(1) + levels.sum(-1)
+        return scores.maximum(self._least(windows)) if self.architecture.hardened else scores
+
+    def _least(self, windows: Tensor) -> Tensor:
+        mean = (SPAN * windows).clamp(0, 80).expm1().mean(1, keepdim=True)
+        volume = functional.threshold(mean, likelihood.LEAST_VOLUME, 0).log1p() / SPAN
+        excess = (self.whitening.whiten(volume) @ self.contrasts[0].T).relu().square().sum((1, 2))
+        bulk = (likelihood.BULK * excess).clamp(max=likelihood.MOST_BULK)
+        return likelihood.EXCESS * excess + bulk
 
     @cached_property
     def contrasts(self) -> Tensor:

@@ -101,7 +101,7 @@ def train(
         bool, Option("--no-privacy", help="Add no noise.", rich_help_panel=_PRIVACY)
     ] = False,
     preset: Annotated[
-        str, Option(help="default, hardened, privateer, or from `tune`.", rich_help_panel=_MODEL)
+        str, Option(help="default, privateer, or from `tune`.", rich_help_panel=_MODEL)
     ] = "default",
     window: Window = None,
     rounds: Annotated[int | None, Option(help="Rounds to train.", rich_help_panel=_MODEL)] = None,

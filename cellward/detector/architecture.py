@@ -45,7 +45,7 @@ class Architecture(Settings):
     layer_norm: bool = False
     loss: Literal["l1", "mse", "likelihood"] = "l1"
     hardened: bool = False
-    """Engines score it as `hardening` describes. `Network` stays the plain model."""
+    """The score is never below what the window's volume alone deserves. Training is the same."""
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -55,6 +55,8 @@ class Architecture(Settings):
                 raise ValueError(f"the default model has one width on both sides, at least {least}")
             if self.dropout or self.layer_norm:
                 raise ValueError("the default model has no dropout and no layer normalisation")
+        elif self.hardened:
+            raise ValueError("only the default model can be hardened")
         if self.size > MOST_WEIGHTS:
             raise ValueError(f"the model has {self.size:,} weights; the most is {MOST_WEIGHTS:,}")
         if self.window * sum((self.features, *self.encoder, *self.decoder)) > MOST_STATES:
@@ -64,8 +66,9 @@ class Architecture(Settings):
     @classmethod
     def default(cls, features: int, window: int = 24, width: int = 12) -> Self:
         """The small model that bears noise well."""
+        widths = {"encoder": (width,), "decoder": (width,)}
         return cls.checked(
-            features=features, window=window, encoder=(width,), decoder=(width,), loss="likelihood"
+            features=features, window=window, **widths, loss="likelihood", hardened=True
         )
 
     @classmethod

@@ -10,7 +10,6 @@ from cellward.arrays import Floats
 from cellward.detector import likelihood
 from cellward.detector.architecture import NORM_EPSILON, Architecture
 from cellward.detector.scaling import SPAN
-from cellward.errors import CellwardError
 from cellward.files import whole_file
 
 OPSET, IR_VERSION = 18, 8
@@ -26,8 +25,6 @@ def onnx_model(
     architecture: Architecture, weights: Floats, *, scaled: bool = False
 ) -> onnx.ModelProto:
     """With `scaled`, the graph expects values that are scaled already."""
-    if architecture.hardened:
-        raise CellwardError("A hardened model has no ONNX form: train with the default preset.")
     graph = _Graph(architecture.views(weights))
     windows = "windows" if scaled else _scale(graph, "windows")
     windows = graph.node("Transpose", windows, perm=[1, 0, 2])  # ONNX's LSTM wants time first.
@@ -161,4 +158,17 @@ def _default(graph: _Graph, architecture: Architecture, windows: str) -> str:
     levels = node(
         "Add", node("Mul", excess, likelihood.EXCESS), node("Mul", oddity, likelihood.ODDITY)
     )
-    return node("Add", node("ReduceMean", evidence, [0, 2], keepdims=0), levels)
+    scores = node("Add", node("ReduceMean", evidence, [0, 2], keepdims=0), levels)
+    return node("Max", scores, _least(graph, windows)) if architecture.hardened else scores
+
+
+def _least(graph: _Graph, windows: str) -> str:
+    """`likelihood_network.least_errors`, summed."""
+    node = graph.node
+    real = node("Sub", node("Exp", node("Clip", node("Mul", windows, SPAN), 0.0, 80.0)), 1.0)
+    mean = node("ThresholdedRelu", node("ReduceMean", real, [0]), alpha=likelihood.LEAST_VOLUME)
+    white = _whiten(graph, _scale(graph, mean), node("Sign", mean))
+    excess = node("MatMul", white, likelihood.contrasts(graph.parts["whitening"])[0].T)
+    excess = node("ReduceSumSquare", node("Relu", excess), [0, 2], keepdims=0)
+    bulk = node("Min", node("Mul", excess, likelihood.BULK), likelihood.MOST_BULK)
+    return node("Add", node("Mul", excess, likelihood.EXCESS), bulk)

@@ -29,6 +29,12 @@ RECENCY = 0.75
 LEAST_BUSY = 0.5
 """A level is taken over the busy samples, so that pulsing hides nothing, down to this share."""
 
+BULK, MOST_BULK = 0.2, 6.0
+"""A hardened score is at least what the squared excess of the window's volume weighs as a level,
+plus `BULK` times it, up to `MOST_BULK`: about what a steady flood's activity and misfit add."""
+LEAST_VOLUME = 1e-4
+"""A feature with a lower mean counts as absent from the volume."""
+
 
 def recency(window: int) -> Floats:
     """(window,) the samples' shares in the recent level."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad, softplus
 
 from cellward.detector import likelihood as model
+from cellward.detector.scaling import SPAN
 
 Parts = Mapping[str, Tensor]
 Recurrence = Callable[[str, Parts, Tensor], Tensor]
@@ -99,3 +100,23 @@ def errors(parts: Parts, windows: Tensor, lstm: Recurrence) -> Tensor:
         + model.MISFIT * misfit
         + (model.EXCESS * excess.relu().square() + model.ODDITY * oddity.square()) * recent * steps
     )
+
+
+def least_errors(parts: Parts, windows: Tensor) -> Tensor:
+    """(windows, features) whose sum is the least score of a hardened model.
+
+    It follows from each feature's mean in real units, which no timing of the traffic can change.
+    """
+    mean = (SPAN * windows).clamp(0, 80).expm1().mean(1)
+    volume = torch.where(mean > model.LEAST_VOLUME, mean.log1p() / SPAN, 0)
+    contrasts = windows.new_tensor(model.contrasts(parts["whitening"].numpy(force=True)))
+    excess = (whiten(parts["whitening"].detach(), volume[:, None])[:, 0] @ contrasts[0].T).relu()
+    whole = excess.square().sum(1, keepdim=True).clamp(min=1e-12)
+    return excess.square() * (model.EXCESS + (model.MOST_BULK / whole).clamp(max=model.BULK))
+
+
+def hardened(errors: Tensor, least: Tensor) -> Tensor:
+    """`errors`, lifted in the proportions of `least` until the score is at least its sum."""
+    whole = least.sum(1, keepdim=True).clamp(min=1e-12)
+    lacking = (whole - errors.mean((1, 2))[:, None]).relu()
+    return errors + (least.shape[1] * lacking * least / whole)[:, None]

@@ -58,7 +58,10 @@ def _plain_lstm(name: str, parts: Parts, inputs: Tensor) -> Tensor:
 def errors(architecture: Architecture, parts: Parts, windows: Tensor) -> Tensor:
     """(windows, steps, features) errors whose mean is the score."""
     if architecture.loss == "likelihood":
-        return likelihood_network.errors(parts, windows, _plain_lstm)
+        found = likelihood_network.errors(parts, windows, _plain_lstm)
+        if not architecture.hardened:
+            return found
+        return likelihood_network.hardened(found, likelihood_network.least_errors(parts, windows))
     return _reconstruction_errors(architecture, parts, windows, {}, _plain_lstm)
 
 

@@ -17,9 +17,8 @@ class Preset(Settings):
 
 def preset(name: str, features: int, window: int | None = None) -> Preset:
     """The preset called `name`, or the one in that file, for this many features."""
-    if name in ("default", "hardened"):
-        architecture = Architecture.default(1).changed(hardened=name == "hardened")
-        found = Preset(architecture=architecture, recipe=Recipe())
+    if name == "default":
+        found = Preset(architecture=Architecture.default(1), recipe=Recipe())
     elif name == "privateer":
         recipe = Recipe(
             rounds=40,
@@ -37,8 +36,7 @@ def preset(name: str, features: int, window: int | None = None) -> Preset:
         found = Preset.load(Path(name))
     else:
         raise CellwardError(
-            f"There is no preset {name!r}: "
-            "choose default, hardened, privateer or a file from `tune`."
+            f"There is no preset {name!r}: choose default, privateer or a file from `tune`."
         )
     window = found.architecture.window if window is None else window
     return found.changed(architecture=found.architecture.changed(features=features, window=window))

@@ -83,7 +83,7 @@ def test_silence_scores_zero():
     assert open_engine(MODEL).score(MODEL.initial_weights(0), rows, np.array([5])) == 0
 
 
-@pytest.mark.parametrize("architecture", [MODEL, MODEL.changed(loss="mse")])
+@pytest.mark.parametrize("architecture", [MODEL, MODEL.changed(loss="mse", hardened=False)])
 def test_the_score_is_differentiable_in_the_window(architecture):
     network = Network(architecture, architecture.initial_weights(0)).double()
     windows = torch.tensor(np.random.default_rng(0).uniform(0.1, 1, (1, 6, 3)), requires_grad=True)

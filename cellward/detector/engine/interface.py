@@ -5,7 +5,6 @@ from typing import Protocol
 from cellward.arrays import Doubles, Floats, Indices
 from cellward.detector.architecture import Architecture
 from cellward.detector.engine.fused.engine import FusedEngine
-from cellward.detector.hardening import HardenedEngine
 from cellward.errors import CellwardError
 
 
@@ -45,9 +44,6 @@ def open_engine(
         raise CellwardError(f"There is no device {device!r}: choose cpu or cuda.")
     if threads is not None and threads < 1:
         raise CellwardError("The number of threads must be at least 1.")
-    if architecture.hardened:
-        plain = architecture.changed(hardened=False)
-        return HardenedEngine(open_engine(plain, device, threads), plain)
     if device == "cpu":
         return FusedEngine(architecture, threads)
     from cellward.detector.engine.batched import BatchedEngine  # PyTorch takes seconds to import.

@@ -7,8 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cellward.detector import hardening
-from cellward.detector.engine.interface import open_engine
 from cellward.detector.explain.expectation import cut
 from cellward.detector.model import Model
 from cellward.detector.network import Network
@@ -30,17 +28,12 @@ _NOTABLE = 0.05
 class Detector:
     def __init__(self, model: Model, threshold: float) -> None:
         self.model, self.threshold = model, threshold
-        plain = model.architecture.changed(hardened=False)
-        self._network = Network(plain, model.weights).requires_grad_(False)
-        self._steady = hardening.steady_score(open_engine(plain), plain, model.weights)
+        self._network = Network(model.architecture, model.weights).requires_grad_(False)
 
     def score(self, windows: Tensor) -> Tensor:
         """Differentiably, from real units."""
         scores: Tensor = self._network(scaled(windows))
-        if not self.model.architecture.hardened:
-            return scores
-        even = scaled(windows.mean(1, keepdim=True)).expand_as(windows)
-        return hardening.hardened(scores, self._network(even), self._steady)
+        return scores
 
     def silent(self, windows: Tensor) -> Tensor:
         """(windows, offsets)"""
@@ -61,7 +54,7 @@ def audit_evasion(bench: Bench) -> Part:
         }
         for name in detectors
     ]
-    caught = bench.chance.permutation(bench.sample[attack & alerts["plain"] & alerts["hardened"]])
+    caught = bench.chance.permutation(bench.sample[np.all([attack, *alerts.values()], 0)])
     count = min(bench.afford(_WINDOWS), len(caught) // 2)
     windows = torch.tensor(
         cut(bench.judge.telemetry.values, caught[: 2 * count], bench.study.window)
@@ -84,8 +77,8 @@ def audit_evasion(bench: Bench) -> Part:
         ),
         "hardening": Table(
             title="What hardening costs",
-            method="The hardened detector also scores each window with its volume spread evenly. "
-            "It has the same weights, and so the same ε, and the same rate of false alarms on "
+            method="A hardened score is never below what the window's volume alone deserves. "
+            "Both have the same weights, and so the same ε, and the same rate of false alarms on "
             "held-out benign windows.",
             rows=costs,
         ),
@@ -97,15 +90,16 @@ def audit_evasion(bench: Bench) -> Part:
             rows=copies,
         ),
     }
-    cost = areas["plain"] - areas["hardened"]
     met: Verdict = "holds" if bench.run.model.architecture.hardened else "unused"
-    return Part(tables, [*_evasion_risks(hidden, cost, met), _extraction_risk(copies)])
+    return Part(tables, [*_evasion_risks(hidden, areas, met), _extraction_risk(copies)])
 
 
 def _detectors(bench: Bench) -> dict[str, Detector]:
-    """The run's own, and its counterpart with as many false alarms."""
+    """The run's own, and for the default model its counterpart with as many false alarms."""
     run, study = bench.run, bench.study
     own = Detector(run.model, run.threshold.value)
+    if run.model.architecture.loss != "likelihood":
+        return {"plain": own}
     hardened = run.model.architecture.hardened
     model = replace(run.model, architecture=run.model.architecture.changed(hardened=not hardened))
     ours, theirs = (m.score(study.telemetry.values, study.quiet) for m in (run.model, model))
@@ -153,21 +147,27 @@ def _robustness(detectors: dict[str, Detector], floods: Tensor) -> Table:
     )
 
 
-def _evasion_risks(hidden: list[Row], cost: float, met: Verdict) -> list[Risk]:
+def _evasion_risks(hidden: list[Row], areas: dict[str, float], met: Verdict) -> list[Risk]:
     risks = []
-    for plain, hardened in zip(hidden[::2], hidden[1::2], strict=True):
-        before, after = (float(row["best of all"] or 0) for row in (plain, hardened))
-        verdict: Verdict = met if after <= before / 2 and cost < ALLOWED_COST else "fails"
-        risks.append(
-            Risk(
-                asset="Detection",
-                adversary=f"A {plain['attacker']} attacker that reshapes its flood",
-                defence="The preset `hardened`",
+    for attacker in ATTACKERS if hidden else ():
+        before, *rest = (float(r["best of all"] or 0) for r in hidden if r["attacker"] == attacker)
+        risk = Risk(
+            asset="Detection",
+            adversary=f"A {attacker} attacker that reshapes its flood",
+            defence="None: only the default model is hardened",
+            measured=f"{before:.0%} of attack windows hidden",
+            verdict="open",
+        )
+        for after in rest:
+            cost = areas["plain"] - areas["hardened"]
+            verdict = met if after <= before / 2 and cost < ALLOWED_COST else "fails"
+            risk = risk.changed(
+                defence="A least score for the window's volume",
                 measured=f"{after:.0%} of attack windows hidden, and {before:.0%} without it, for "
-                f"{cost:.3f} of AUC. The aim is half, for under {ALLOWED_COST}",
+                f"{cost:z.3f} of AUC. The aim is half, for under {ALLOWED_COST}",
                 verdict=verdict if max(before, after) >= _NOTABLE else "inconclusive",
             )
-        )
+        risks.append(risk)
     nothing = Risk(
         asset="Detection",
         adversary="Any attacker",

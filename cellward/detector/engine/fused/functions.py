@@ -68,15 +68,19 @@ def log(x: Value) -> Value:
     return exponent.to(FLOAT).times_plus(math.log(2), series).where(x < math.inf, x)
 
 
-def softplus(x: Value) -> Value:
-    """log(1 + eˣ), from e^-|x| = 2ⁿ eʳ with a small r."""
-    falling = (-abs(x)).at_least(-80)
+def exp(x: Value) -> Value:
+    """With x held within ±80, as 2ⁿ eʳ with a small r."""
+    x = x.at_least(-80).at_most(80)
     # Adding 1.5 × 2²³ rounds to a whole number, and leaves it in the lowest bits.
-    shifted = falling.times_plus(1 / math.log(2), 1.5 * 2**MANTISSA_BITS)
-    rest = (shifted - 1.5 * 2**MANTISSA_BITS).times_plus(-math.log(2), falling)
+    shifted = x.times_plus(1 / math.log(2), 1.5 * 2**MANTISSA_BITS)
+    rest = (shifted - 1.5 * 2**MANTISSA_BITS).times_plus(-math.log(2), x)
     power = ((shifted.bits_as(INT) + 127) << MANTISSA_BITS).bits_as(FLOAT)
-    series = polynomial(rest, [1 / math.factorial(term) for term in range(7)])
-    return x.at_least(0) + log(series.times_plus(power, 1))
+    return polynomial(rest, [1 / math.factorial(term) for term in range(7)]) * power
+
+
+def softplus(x: Value) -> Value:
+    """log(1 + eˣ)."""
+    return x.at_least(0) + log(exp(-abs(x)) + 1)
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

@@ -80,6 +80,17 @@ class Whitening(Stage):
         return slopes
 
 
+def contrasted(layout: Layout, level: Array, views: int) -> Array:
+    """(views * features,) a whitened (features,) level in the first `views` of its contrasts."""
+    rows = views * len(level)
+    places = layout.derive(
+        lambda parts: model.contrasts(parts["whitening"])[:views], rows, len(level)
+    )
+    contrasts = layout.allocate(layout.lanes, rows)
+    Matrix(layout, places).multiply([level], contrasts)
+    return contrasts
+
+
 class Code(Affine):
     def __init__(self, layout: Layout, summary: Array) -> None:
         weights = layout.places["code.weight"]
@@ -166,14 +177,7 @@ class LikelihoodHead(Affine):
         for feature in layout.loop(features):
             level = recent(white.swapped().at(feature).__getitem__)
             levels[feature] = level / busy.at_least(model.LEAST_BUSY)
-        places = layout.derive(
-            lambda parts: model.contrasts(parts["whitening"]), 2 * features, features
-        )
-        contrasts, total = (
-            layout.allocate(layout.lanes, 2 * features),
-            layout.variable(layout.lanes),
-        )
-        Matrix(layout, places).multiply([levels], contrasts)
+        contrasts, total = contrasted(layout, levels, 2), layout.variable(layout.lanes)
         for feature in layout.loop(features):
             excess, oddity = contrasts[feature].at_least(0), contrasts[features + feature]
             total.value += excess * excess * model.EXCESS + oddity * oddity * model.ODDITY

@@ -5,6 +5,7 @@ from cellward.detector.engine.fused.layout import Layout
 from cellward.detector.engine.fused.likelihood import Code, LikelihoodHead, Whitening
 from cellward.detector.engine.fused.regularisers import Dropout, LayerNorm
 from cellward.detector.engine.fused.stages import LastStep, Lstm, Projection, Stage
+from cellward.detector.engine.fused.volume import HardenedHead
 from cellward.detector.engine.jit.memory import Array
 from cellward.detector.engine.jit.values import FLOAT, INDEX, INT, Index, transposed, vector
 
@@ -94,7 +95,8 @@ class Model:
         decoder = Lstm(layout, "decoder.0", [after], projection)
         self.phases += [(1, [whitening]), (steps, [encoder, summary])]
         self.phases += [(1, [code, projection]), (steps, [decoder])]
-        return LikelihoodHead(layout, decoder.outputs, whitening)
+        hardened = layout.architecture.hardened and not layout.training
+        return (HardenedHead if hardened else LikelihoodHead)(layout, decoder.outputs, whitening)
 
     def _add(self, stage: Stage) -> Array:
         self.phases[-1][1].append(stage)
