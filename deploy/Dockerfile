@@ -10,36 +10,36 @@ RUN useradd --uid 10001 --user-group --home-dir /tmp --shell /usr/sbin/nologin c
     && python3 -m venv /opt/cellward
 ENV PATH=/opt/cellward/bin:$PATH HOME=/tmp \
     PIP_CONSTRAINT=/opt/cellward/constraints.txt PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_CACHE_DIR=1
-COPY constraints.txt pyproject.toml /opt/cellward/
+COPY constraints.txt deploy/requirements /opt/cellward/
 WORKDIR /state
 ENTRYPOINT ["cellward"]
 
 
 # The libraries come before the source, so that a change to the code does not fetch them again.
-FROM base AS learning
-ARG TORCH_INDEX
-RUN : "${TORCH_INDEX:?set it to a package index with the CPU build of PyTorch}" \
-    && pip install --no-deps --index-url "$TORCH_INDEX" torch \
-    && python -c "import sys, tomllib; project = tomllib.load(sys.stdin.buffer)['project']; \
-        print(*project['dependencies'], sep='\n')" </opt/cellward/pyproject.toml \
-    | pip install -r /dev/stdin
+FROM base AS aggregator-libraries
+RUN pip install -r /opt/cellward/aggregator.txt && pip install --no-deps opacus
 
-
-FROM learning AS edge
-RUN --mount=type=bind,target=/source pip install '/source[edge,encrypted]'
-USER 10001:10001
-CMD ["edge", "/kit/edge.toml"]
-
-
-FROM learning AS aggregator
-RUN --mount=type=bind,target=/source pip install '/source[aggregator]'
+FROM aggregator-libraries AS aggregator
+RUN --mount=type=bind,target=/source pip install --no-deps /source
 USER 10001:10001
 EXPOSE 8470
 CMD ["aggregator", "/kit/aggregator.toml"]
 
 
-# It needs PyTorch for Captum's explanations.
-FROM learning AS dashboard
+FROM aggregator-libraries AS edge-libraries
+RUN pip install -r /opt/cellward/edge.txt
+
+FROM edge-libraries AS edge
+RUN --mount=type=bind,target=/source pip install --no-deps /source
+USER 10001:10001
+CMD ["edge", "/kit/edge.toml"]
+
+
+# The only one with PyTorch, which Captum's explanations need.
+FROM edge-libraries AS dashboard
+ARG TORCH_INDEX
+RUN : "${TORCH_INDEX:?set it to a package index with the CPU build of PyTorch}" \
+    && pip install --no-deps --index-url "$TORCH_INDEX" torch
 RUN --mount=type=bind,target=/source pip install '/source[dashboard]'
 USER 10001:10001
 EXPOSE 8501
@@ -63,11 +63,8 @@ RUN cd /release \
 FROM base AS trustee
 COPY --from=mp-spdz /opt/mp-spdz /opt/mp-spdz
 ENV CELLWARD_MPSPDZ=/opt/mp-spdz
-RUN --mount=type=bind,target=/source \
-    python -c "import sys, tomllib; project = tomllib.load(sys.stdin.buffer)['project']; \
-        print(*project['optional-dependencies']['trustee'], sep='\n')" </source/pyproject.toml \
-    | pip install -r /dev/stdin \
-    && pip install --no-deps /source
+RUN pip install -r /opt/cellward/trustee.txt
+RUN --mount=type=bind,target=/source pip install --no-deps /source
 USER 10001:10001
 EXPOSE 8471
 CMD ["trustee", "/kit/trustee.toml"]

@@ -14,7 +14,8 @@ from packaging.utils import canonicalize_name
 
 from cellward.cli.main import _EXTRAS
 
-PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 PROGRAM = """
 import json, os, sys
@@ -82,10 +83,19 @@ def test_a_plain_install_studies_files_and_contacts_nobody(benign_csv, attacked_
     assert (tmp_path / "scores.csv").exists()
 
 
+def listed(role):
+    """What the role's image installs with dependencies."""
+    for line in (ROOT / "deploy" / "requirements" / f"{role}.txt").read_text().splitlines():
+        if line.startswith("-r "):
+            yield from listed(Path(line[3:]).stem)
+        elif not line.startswith("#"):
+            yield line
+
+
 def test_the_trustees_list_alone_serves_and_provisions(tmp_path):
-    assert {"torch", "polars", "flwr"} <= set(absent_modules(EXTRAS["trustee"]))
+    assert {"torch", "polars", "flwr"} <= set(absent_modules(listed("trustee")))
     done = run(
-        EXTRAS["trustee"],
+        listed("trustee"),
         ["provision", "new", tmp_path / "kits"],
         ["doctor", tmp_path / "kits" / "trustee-1" / "trustee.toml"],
         modules=["cellward.mpc.service", "cellward.dashboards.analysts"],
@@ -96,13 +106,25 @@ def test_the_trustees_list_alone_serves_and_provisions(tmp_path):
 @pytest.mark.parametrize(
     ("role", "modules"),
     [
-        ("aggregator", ["cellward.aggregator.service", "cellward.aggregator.doctor"]),
-        ("edge", ["cellward.edge.live.service", "cellward.edge.doctor"]),
-        ("dashboard", ["cellward.dashboards.server", "cellward.dashboards.app"]),
+        ("aggregator", "aggregator.service aggregator.doctor cli.terminal"),
+        (
+            "edge",
+            "edge.live.service edge.doctor studies.run threats.encrypted.client "
+            "telemetry.streams.replay datasets.generator",
+        ),
     ],
 )
-def test_an_extra_brings_what_its_role_imports(role, modules):
-    done = run([*PROJECT["dependencies"], *EXTRAS[role]], modules=modules)
+def test_an_images_list_brings_what_its_role_imports_and_no_pytorch(role, modules):
+    absent = absent_modules(listed(role))
+    assert "torch" in absent
+    assert not set(absent_modules([*PROJECT["dependencies"], *EXTRAS[role], "tenseal"])) - {*absent}
+    done = run(listed(role), modules=[f"cellward.{name}" for name in modules.split()])
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_dashboards_extra_brings_what_it_imports():
+    modules = ["cellward.dashboards.server", "cellward.dashboards.app"]
+    done = run([*PROJECT["dependencies"], *EXTRAS["dashboard"]], modules=modules)
     assert done.returncode == 0, done.stderr
 
 
