@@ -35,7 +35,13 @@ class Rig:
     edge: Replica
     federation: LoopbackFederation
 
-    def start_training(self) -> None:
+    def start_training(self, **training: object) -> None:
+        """Other settings than the last time make for a further training."""
+        if running := self.federation.processes.get("aggregator"):
+            with running:
+                running.kill()
+        usual = {"features": self.run.model.features, "partitioned": True}
+        self.federation.configure("aggregator", training=usual | training)
         self.federation.start("aggregator")
 
     def events(self, *kinds: str) -> int:
@@ -67,7 +73,6 @@ def rig(subscribers: int, *, all_columns: bool) -> Iterator[Rig]:
 
         edges = ("measured", "second", "third")
         federation = stack.enter_context(LoopbackFederation(folder / "federation", edges))
-        federation.configure("aggregator", training={"features": features, "partitioned": True})
         kit = federation.settings("measured")
         live = {
             "source": f"kafka://{broker.address()}/{topic}",

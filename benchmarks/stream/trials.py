@@ -16,6 +16,7 @@ TURNS = 3
 _CPU = "process_cpu_seconds_total"
 _RECORDS_IN_TURN = 500_000
 _STEADY_SECONDS = 20
+_SOAK_TRAINING = {"budget": {"epsilon": 0.5}, "recipe": {"rounds": 20}}
 _STAY = 120
 """Rows, so ten minutes at the usual rate."""
 
@@ -67,15 +68,15 @@ def speed(rig: Rig, rate: int | None) -> dict[str, Any]:
 
 
 def soak(rig: Rig, minutes: float, rate: int | None) -> dict[str, Any]:
-    """Subscribers come and go, and a training starts when two fifths of the time have passed."""
+    """Subscribers come and go, and three trainings share the budget."""
     load, samples = rig.load, []
     load.stay, rate = _STAY, rate or rig.load.subscribers // 5
     with load.flowing(rate):
         began = time.monotonic()
         for sample in range(1, 21):
             time.sleep(max(began + 3 * minutes * sample - time.monotonic(), 0))
-            if sample == 8:
-                rig.start_training()
+            if sample in (4, 9, 14):
+                rig.start_training(label=str(sample), **_SOAK_TRAINING)
             state = rig.federation.state("measured")
             samples.append(
                 {
@@ -84,6 +85,7 @@ def soak(rig: Rig, minutes: float, rate: int | None) -> dict[str, Any]:
                     "disk_megabytes": round(
                         sum(f.stat().st_size for f in state.glob("*.sqlite*")) / 1e6
                     ),
+                    "models": rig.events("model kept", "model refused"),
                     "tracked": int(rig.edge.count("cellward_subscribers")),
                 }
             )

@@ -29,15 +29,19 @@ class Checkpoints:
 
     def __init__(self, folder: Path, training: Training, edges: Sequence[str]) -> None:
         self.name, self._folder = folder.name, folder
-        if not (folder / "job.json").exists():
+        self.ledger = Ledger(folder / "ledger.sqlite", training.budget)
+        """Pays for every order, since edges pay for an aborted round too."""
+        if not self.begun():
             _Start(job=training.job(len(edges)), edges=tuple(edges)).save(folder / "job.json")
         start = _Start.load(folder / "job.json")
         self.job = start.job
         self.edges = start.edges
         """The noise is sized for these, so an edge that is added later waits for the next one."""
-        self.ledger = Ledger(folder / "ledger.sqlite", self.job.budget)
-        """Pays for every order, since edges pay for an aborted round too."""
         self._next = 0
+
+    def begun(self) -> bool:
+        """Whether any order has gone out. Until then the edges may still change."""
+        return bool(self.ledger.periods())
 
     def replay(self, work: Work) -> Floats | None:
         """(work.size,) the next round's mean, if that round was finished before."""

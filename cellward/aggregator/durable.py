@@ -110,6 +110,10 @@ class DurableRounds(Rounds):
             raise BudgetSpent("Too few edges have budget left.")
         if ready < (max(edges, cohort) if time.monotonic() < self.gather_until else cohort):
             declined = "".join(f" {name} declined: {why}" for name, why in reasons.items())
-            return f"{ready} of {edges} edges are ready, and the cohort is {cohort}.{declined}"
+            present = {visitor.member.name for visitor in self.grid.present()}
+            absent = [name for name in self.checkpoints.edges if name not in present]
+            missing = f" Missing: {printable(', '.join(absent))}." if absent else ""
+            counts = f"{ready} of {edges} edges are ready, and the cohort is {cohort}."
+            return counts + missing + declined
         self.gather_until = 0
         return None

@@ -38,8 +38,6 @@ class _Overtaken(CellwardError):
 def run_aggregator(settings: AggregatorSettings) -> NoReturn:
     """Serve until interrupted."""
     kit = Kit(settings)
-    if not kit.roster.current().of("edge"):
-        raise CellwardError("The roster lists no edge: add some with `cellward provision add`.")
     with (
         open_journal(settings) as journal,
         superlink(kit, settings.listen, settings.edge_seconds) as grid,
@@ -79,11 +77,15 @@ class _Aggregator:
     def _due(self) -> str:
         return self._settings.training.name(time.time())
 
+    def _edges(self) -> tuple[str, ...]:
+        if not (edges := self._kit.roster.current().of("edge")):
+            raise CellwardError("The roster lists no edge: add some with `cellward provision add`.")
+        return tuple(edge.name for edge in edges)
+
     def _train(self, name: str) -> None:
         settings, journal = self._settings, self._journal
         folder = settings.state / "trainings" / name
-        edges = [edge.name for edge in self._kit.roster.current().of("edge")]
-        checkpoints = Checkpoints(folder, settings.training, edges)
+        checkpoints = Checkpoints(folder, settings.training, self._edges())
         job = checkpoints.job
         latest: list[Optimiser] = []
         shared: list[float | None] = []
@@ -96,6 +98,8 @@ class _Aggregator:
             self._idle()
             if self._due() != name:
                 raise _Overtaken("The next training is due.")
+            if not checkpoints.begun() and self._edges() != checkpoints.edges:
+                raise CellwardError("It starts over with the edges of the new roster.")
 
         rounds = DurableRounds(
             grid=self._grid,

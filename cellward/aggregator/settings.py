@@ -1,6 +1,7 @@
 """The aggregator's TOML file, and the job that follows from it."""
 
 import hashlib
+import json
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
@@ -14,6 +15,7 @@ from cellward.federation.address import Address
 from cellward.federation.binding import Summing
 from cellward.federation.kit import PartySettings
 from cellward.federation.roster import Role
+from cellward.files import read_whole
 from cellward.privacy.plan import Budget
 from cellward.settings import Settings
 
@@ -72,9 +74,11 @@ class Training(Settings):
 
     @cached_property
     def _digest(self) -> str:
-        # Two edges, so that the job shows whether subscribers are partitioned.
-        text = self.label + self.job(edges=2).model_dump_json()
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
+        """Of what the operator wrote. An upgrade that changes a default must spend no budget."""
+        given = self.model_dump(mode="json", exclude_defaults=True)
+        if Path(self.preset).is_absolute():
+            given["preset"] = read_whole(Path(self.preset)).hex()
+        return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:12]
 
 
 class _Summing(Summing):

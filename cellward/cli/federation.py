@@ -76,14 +76,18 @@ def doctor(settings: SettingsFile) -> None:
             holder = TrusteeSettings.read(settings)
             findings = examine(holder, partial(trustee_checks, holder))
         case _:
-            from cellward.edge.doctor import check_data
             from cellward.edge.doctor import checks as edge_checks
+            from cellward.edge.doctor import own_checks
             from cellward.edge.service import EdgeSettings
+            from cellward.studies.run import Run
 
             site = EdgeSettings.read(settings)
-            findings = examine(site, partial(edge_checks, site))
+            run = site.live.run if site.live else None
+            trained = Run.open(run).record.mapping if run else None
             if site.detects_alone:
-                findings = findings_of([("data", partial(check_data, site))])
+                findings = findings_of(own_checks(site, trained))
+            else:
+                findings = examine(site, partial(edge_checks, site, trained))
     failed = False
     for finding in findings:
         typer.echo(f"{'ok' if finding.passed else 'FAILED':<7} {finding.subject}: {finding.text}")

@@ -63,7 +63,7 @@ def sign(
 
     asked = Request.load(request)
     kits_of.sign(kits, asked)
-    typer.echo(f"Send the files of {kits / asked.name} to the party, to put beside its keys.")
+    typer.echo(f"Move the files of {kits / asked.name} to the party, to put beside its keys.")
     everyone = "Copy the new authority/roster.json into every kit, and restart the services."
     typer.echo(_HAND_OUT if asked.role == "edge" else everyone)
 

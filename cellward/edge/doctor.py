@@ -1,25 +1,27 @@
-"""What `cellward doctor` checks for an edge: its aggregator, its data and its ledger."""
+"""What `cellward doctor` checks for an edge: its aggregator, data, model and ledger."""
 
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import partial
 
 from flwr.common.constant import SYSTEM_TIME_TOLERANCE
 
 from cellward.edge.guard import LEDGER
+from cellward.edge.keeper import current_model
+from cellward.edge.restoring import trains_from
 from cellward.edge.service import EdgeSettings
 from cellward.errors import CellwardError
 from cellward.federation.dialling import dial, reaching
 from cellward.federation.doctor import Checks
 from cellward.federation.kit import Kit
 from cellward.privacy.ledger import Ledger
+from cellward.telemetry.mapping import Mapping
 from cellward.telemetry.streams.history import probe
 from cellward.telemetry.windows import window_ends
 
 _PATIENCE_SECONDS = 5
 
 
-def checks(settings: EdgeSettings, kit: Kit) -> Checks:
+def checks(settings: EdgeSettings, trained: Mapping | None, kit: Kit) -> Checks:
     def aggregator() -> str:
         (peer,) = kit.roster.current().of("aggregator")
         asked = datetime.now(UTC)
@@ -31,22 +33,36 @@ def checks(settings: EdgeSettings, kit: Kit) -> Checks:
         return f"{peer.address} admits this edge"
 
     def ledger() -> str:
+        start = trains_from(settings.state, settings.period_hours)
+        restored = (
+            f"; restored, so it trains on data from {start:%Y-%m-%d %H:%M} UTC" if start else ""
+        )
         if not (settings.state / LEDGER).exists():
-            return "nothing spent"
+            return f"nothing spent{restored}"
         spent = Ledger(settings.state / LEDGER)
         if spent.budget.unit != settings.policy.budget.unit:
             raise CellwardError(f"It counts per {spent.budget.unit}: set the policy's unit back.")
-        return f"{spent.describe()} over {len(spent.periods())} period(s)"
+        return f"{spent.describe()} over {len(spent.periods())} period(s){restored}"
 
-    return [("aggregator", aggregator), ("data", partial(check_data, settings)), ("ledger", ledger)]
+    return [("aggregator", aggregator), *own_checks(settings, trained), ("ledger", ledger)]
 
 
-def check_data(settings: EdgeSettings) -> str:
-    if settings.data is None:
-        assert settings.live
-        return probe(settings.live.source)
-    telemetry = settings.data.read()
-    if not len(window_ends(telemetry, 2)):
-        raise CellwardError("No two rows are close enough for a window: raise max_gap.")
-    features = ", ".join(telemetry.mapping.features)
-    return f"{len(telemetry.time):,} rows, {len(telemetry.subscribers):,} subscribers; {features}"
+def own_checks(settings: EdgeSettings, trained: Mapping | None) -> Checks:
+    """Those that need no kit. `trained` is the mapping of the edge's run, if it has one."""
+
+    def data() -> str:
+        if settings.live:
+            return probe(settings.live.source, settings.live.mapping(trained))
+        assert settings.data
+        telemetry = settings.data.read()
+        if not len(window_ends(telemetry, 2)):
+            raise CellwardError("No two rows are close enough for a window: raise max_gap.")
+        counts = f"{len(telemetry.time):,} rows, {len(telemetry.subscribers):,} subscribers"
+        return f"{counts}; {', '.join(telemetry.mapping.features)}"
+
+    def model() -> str:
+        if kept := current_model(settings.state):
+            return f"version {kept.version}, with a threshold of {kept.threshold.value:.6g}"
+        return "the run's" if trained else "none yet"
+
+    return [("data", data), ("model", model)]

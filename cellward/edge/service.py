@@ -1,7 +1,6 @@
 """The edge as a service: it dials the aggregator, answers its orders and checks its models."""
 
 import logging
-from collections.abc import Callable
 from typing import ClassVar, NoReturn, Self
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
@@ -14,9 +13,10 @@ from cellward.detector.offer import Offer
 from cellward.detector.order import Order
 from cellward.edge.app import client_app
 from cellward.edge.guard import Guard
-from cellward.edge.keeper import Check, Judged, Keeper, Kept
+from cellward.edge.keeper import Check, Judged, Keeper
 from cellward.edge.live.settings import Live
 from cellward.edge.policy import Policy
+from cellward.edge.restoring import Unspent, trains_from
 from cellward.edge.source import Files, Source
 from cellward.federation import messages
 from cellward.federation.binding import Weight
@@ -63,8 +63,7 @@ def run_edge(settings: EdgeSettings) -> NoReturn:
     kit = Kit(settings)
     with open_journal(settings) as journal:
         settings.data.read()  # Unusable data should stop the start, and not the first round.
-        app = edge_app(settings, kit, journal, settings.data, accepted=lambda _: None)
-        run_node(app, kit, journal.report)
+        run_node(edge_app(settings, kit, journal, settings.data), kit, journal.report)
 
 
 def edge_app(
@@ -72,17 +71,18 @@ def edge_app(
     kit: Kit,
     journal: Journal,
     source: Source,
-    accepted: Callable[[Kept], None],
     judged: Judged | None = None,
 ) -> ClientApp:
-    """Trains on `source`, and calls `accepted` with each model that the edge takes into use."""
+    """Trains on `source`, and checks offered models against it."""
     policy, state = settings.policy, settings.state
-    guard = Guard(kit.federation, policy, source, settings.period_hours, state, journal)
-    keeper = Keeper(state, policy, settings.check, source, journal, accepted, judged)
+    unspent = Unspent(source, trains_from(state, settings.period_hours))
+    guard = Guard(kit.federation, policy, unspent, settings.period_hours, state, journal)
+    keeper = Keeper(state, policy, settings.check, source, journal, judged)
     app = client_app(guard, contributor(kit), settings.weight, Order.received)
 
     @app.evaluate()
     def consider(message: Message, context: Context) -> Message:
+        guard.rest()  # As a rule a model ends a training, and its check reads the rows anew.
         try:
             offer = Offer.received(messages.unpack(message, "offer"))
             keeper.consider(offer, messages.unpack(message, "weights"))

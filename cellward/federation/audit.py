@@ -14,6 +14,7 @@ from typing import Any
 from cellward.errors import CellwardError
 
 AUDIT_LOG = "audit.jsonl"
+_VERSION = 1
 
 
 class AuditLog:
@@ -23,6 +24,7 @@ class AuditLog:
         with path.open("a+b") as file:
             file.seek(0)
             last = b"".join(deque(file, maxlen=1))
+            _entry(last, path)
             if last and not last.endswith(b"\n"):
                 file.write(b"\n")  # A crash tore this line. It stays, and the chain covers it.
         self._previous = _digest(last)
@@ -31,7 +33,7 @@ class AuditLog:
         """The entry is on disk when this returns."""
         with self._lock, self._path.open("ab", buffering=0) as file:
             time = datetime.now(UTC).isoformat(timespec="milliseconds")
-            entry = {"version": 1, "time": time, "event": event, **fields}
+            entry = {"version": _VERSION, "time": time, "event": event, **fields}
             line = json.dumps(entry | {"previous": self._previous}).encode()
             end = file.tell()
             try:
@@ -49,18 +51,27 @@ def entries(path: Path) -> Iterator[dict[str, Any]]:
     previous = _digest(b"")
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
-            try:
-                entry = json.loads(line)
-            except ValueError:
-                pass
-            else:
-                if not isinstance(entry, dict) or entry.get("previous") != previous:
+            if (entry := _entry(line, path)) is not None:
+                if entry.get("previous") != previous:
                     raise CellwardError(
                         f"{path} was edited at or before line {number}: "
                         "keep it as evidence and move it aside."
                     )
                 yield entry
             previous = _digest(line)
+
+
+def _entry(line: bytes, path: Path) -> dict[str, Any] | None:
+    """None for a line that a crash tore."""
+    try:
+        entry = json.loads(line)
+    except ValueError:
+        return None
+    if not isinstance(entry, dict):
+        return {}
+    if entry.get("version", _VERSION) != _VERSION:
+        raise CellwardError(f"{path} has a later format than {_VERSION}: upgrade Cellward.")
+    return entry
 
 
 def _digest(line: bytes) -> str:

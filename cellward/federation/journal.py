@@ -39,7 +39,8 @@ class Journal:
         return Gauge(f"cellward_{name}", meaning, registry=self.registry)
 
     def record(self, event: str, **fields: object) -> None:
-        _log.info("%s %s", event, json.dumps(fields))  # First, since the disk may be full.
+        # First, since the disk may be full.
+        _log.info("%s %s", event, json.dumps(fields, ensure_ascii=False))
         self._audit.append(event, **fields)
         self._events.labels(event).inc()
         if isinstance(round := fields.get("round"), int):

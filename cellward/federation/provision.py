@@ -49,7 +49,10 @@ def provision(folder: Path, layout: Layout) -> Roster:
             _member(authority, make_keys(draft / name, name, role), address, seat)
             for name, role, address, seat in parties
         ]
-        return _publish(draft, Roster.checked(federation=layout.federation, members=members))
+        roster = Roster.checked(federation=layout.federation, members=members)
+        for member in members:
+            _write_settings(draft, roster, member)
+        return _publish(draft, roster)
 
 
 def add_edge(folder: Path, name: str) -> Roster:
@@ -80,6 +83,8 @@ def sign(folder: Path, request: Request) -> Roster:
             (kit / superseded).unlink(missing_ok=True)
     kit.mkdir(mode=0o700, exist_ok=True)
     request.save(kit / REQUEST)
+    if not old:  # A member has its own by now, which a fresh one must not be copied over.
+        _write_settings(folder, roster, new)
     return _publish(folder, roster)
 
 
@@ -121,18 +126,21 @@ def _member(
 
 
 def _publish(folder: Path, roster: Roster) -> Roster:
-    """Bring the kits that are still in `folder` up to date. Their settings stay as they are."""
+    """Bring the kits that are still in `folder` up to date."""
     roster.save(folder / _HOME / ROSTER)
-    for index, member in enumerate(roster.members):
+    for member in roster.members:
         kit = folder / member.name
         if not kit.is_dir():
             continue
         roster.save(kit / ROSTER)
         shutil.copyfile(folder / _HOME / AUTHORITY, kit / AUTHORITY)
         (kit / CERTIFICATE).write_text(member.certificate)
-        if not (path := settings_file(folder, member)).exists():
-            template = files(__package__).joinpath("templates", path.name).read_text()
-            port = host_and_port(member.address)[1] if member.address else None
-            values = {"name": member.name, "port": port, "monitor": _FIRST_MONITOR_PORT + index}
-            path.write_text(Template(template).substitute(values))
     return roster
+
+
+def _write_settings(folder: Path, roster: Roster, member: Member) -> None:
+    if not (path := settings_file(folder, member)).exists():
+        template = Template(files(__package__).joinpath("templates", path.name).read_text())
+        port = host_and_port(member.address)[1] if member.address else None
+        monitor = _FIRST_MONITOR_PORT + roster.members.index(member)
+        path.write_text(template.substitute(name=member.name, port=port, monitor=monitor))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from typing import Any
 
 import uvicorn
 from starlette.datastructures import Headers
@@ -72,24 +73,32 @@ def refusal(status: HTTPStatus, reason: str) -> PlainTextResponse:
     return PlainTextResponse(reason, status)
 
 
-@contextmanager
-def serving(app: ASGIApp, kit: Kit, address: str, callers: Role) -> Iterator[None]:
-    """Serve `app` from a thread, to the members of one role. `request.state.caller` names them."""
-    context = kit.serving()
+def http_server(app: ASGIApp, tls: ssl.SSLContext | None, **options: Any) -> uvicorn.Server:
+    """Uvicorn that logs only errors, does not name itself, and believes no proxy's headers."""
     config = uvicorn.Config(
-        _Gate(app, kit.roster, callers),
-        http=_KnowsCaller,
-        ws="none",
-        lifespan="off",
+        app,
         log_config=None,
         log_level="error",
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,
-        ssl_context_factory=lambda *_: context,
+        ssl_context_factory=(lambda *_: tls) if tls else None,
+        **options,
     )
-    server = uvicorn.Server(config)
+    return uvicorn.Server(config)
+
+
+@contextmanager
+def serving(app: ASGIApp, kit: Kit, address: str, callers: Role) -> Iterator[None]:
+    """Serve `app` from a thread, to the members of one role. `request.state.caller` names them."""
+    server = http_server(
+        _Gate(app, kit.roster, callers),
+        kit.serving(),
+        http=_KnowsCaller,
+        ws="none",
+        lifespan="off",
+        timeout_keep_alive=75,
+    )
     with listen(address) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

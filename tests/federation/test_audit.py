@@ -19,6 +19,14 @@ def test_the_log_goes_on_after_a_restart_and_after_a_torn_line(path):
     assert [entry["round"] for entry in entries(path)] == [0, 1, 2, 3]
 
 
+def test_a_log_of_a_later_version_is_neither_read_nor_added_to(path):
+    path.write_text(later := path.read_text().replace('"version": 1', '"version": 2'))
+    for use in (lambda: list(entries(path)), lambda: AuditLog(path)):
+        with pytest.raises(CellwardError, match="later format"):
+            use()
+    assert path.read_text() == later
+
+
 @pytest.mark.parametrize(
     "edit",
     [

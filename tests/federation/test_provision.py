@@ -71,6 +71,15 @@ def test_renewal_keeps_the_keys_and_the_settings(kits, monkeypatch):
     assert EdgeSettings.read(path).weight == 0.5
 
 
+def test_a_renewal_brings_no_settings_to_copy_over_a_partys_own(kits, tmp_path):
+    own = (kits / "a").rename(tmp_path / "a")
+    (path := own / "edge.toml").write_text("weight = 0.5\n" + path.read_text())
+    command("sign", kits, own / "request.json")
+    shutil.copytree(kits / "a", own, dirs_exist_ok=True)
+    assert not complaints(path)
+    assert EdgeSettings.read(path).weight == 0.5
+
+
 def test_edges_are_added_and_revoked_in_every_kit(kits):
     command("add", kits, "d")
     command("revoke", kits, "a")

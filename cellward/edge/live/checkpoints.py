@@ -92,7 +92,7 @@ def unpacked(data: bytes) -> pl.DataFrame:
 
 class Checkpoints:
     def __init__(self, state: Path, layout: dict[str, object]) -> None:
-        """`layout` names the settings without which the stored state would mean something else."""
+        """A file that was written with another `layout` is refused."""
         self.database = _File(state / FILE)
         with self.database.writing() as db:
             stored = db.shelf("layout")

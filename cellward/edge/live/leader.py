@@ -1,5 +1,6 @@
 """What one replica does for the whole site: delivery, pruning, the silence alarm and rounds."""
 
+import logging
 import os
 import sys
 import threading
@@ -31,6 +32,7 @@ from cellward.privacy.ledger import Ledger
 from cellward.telemetry.table import Telemetry
 
 SILENT = "source silent"
+_log = logging.getLogger("cellward")
 
 
 @dataclass
@@ -66,6 +68,8 @@ class Leader:
         self.health.repeat("pruning", self.archive.prune, 2)
         self.health.repeat("silence alarm", partial(self._listen, time.time()), 1)
         if self.kit:
+            minutes = self.archive.keep.warmup_minutes
+            _log.info("The edge joins the federation once its rows span %g minutes.", minutes)
             self.health.repeat("federation", partial(self._federate, self.kit, journal), 1)
 
     def read(self) -> Telemetry:
@@ -106,6 +110,6 @@ class Leader:
 
         if sys.platform == "linux":  # There each thread has a priority, and scoring comes first.
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
-        self._app = self._app or edge_app(self.settings, kit, journal, self, lambda _: None, judged)
+        self._app = self._app or edge_app(self.settings, kit, journal, self, judged)
         if self.archive.ready():
             run_node(self._app, kit, partial(self.health.report, "federation"))

@@ -6,11 +6,11 @@ a late one changes their window, but only settled scores count as evidence.
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from cellward.arrays import Flags, Floats, Indices
+from cellward.compiling import compiled
 
 ROW = np.dtype([("time", "i8"), ("score", "f4"), ("cell", "i4"), ("segment", "i8")])
 """`score` is NaN until the row is scaled and scored. The checkpoint `segment` stores the row."""
@@ -37,7 +37,7 @@ class Rows(NamedTuple):
         return Rows(self.facts[:count], self.values[:count], self.scaled[:count])
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def merge(
     stored: Rows,
     rings: NDArray[Any],
@@ -80,7 +80,7 @@ def merge(
     return starts, late
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def settle(
     block: Rows,
     starts: Indices,
@@ -129,7 +129,7 @@ def settle(
     return due[:count]
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _copy(source: Rows, start: int, stop: int, target: Rows, at: int) -> int:
     width = source.values.shape[1]
     _move(source.facts[start:stop], target.facts[at:])
@@ -138,14 +138,14 @@ def _copy(source: Rows, start: int, stop: int, target: Rows, at: int) -> int:
     return at + stop - start
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _move(source: NDArray[Any], target: NDArray[Any]) -> None:
     """Numba's assignment of slices is several times slower than this loop."""
     for item in range(len(source)):
         target[item] = source[item]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _blend(block: Rows, at: int, new: Rows, row: int) -> bool:
     """Make one of two rows of one time, as `clean` does. Returns whether that changed anything."""
     ours, theirs = block.values[at], new.values[row]

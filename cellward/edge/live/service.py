@@ -1,5 +1,6 @@
 """One replica of a live edge: its parts, put together."""
 
+import ctypes
 import gc
 import logging
 import signal
@@ -39,18 +40,8 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
     assert live
     mapping, kit = live.mapping(trained), _kit(settings)
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
-    source = live.source
     mask = Mask(live.anonymise, mapping, state) if live.anonymise else None
-    checkpoints = Checkpoints(
-        state,
-        {
-            "source": source.name if isinstance(source, Topic) else [source.database, source.name],
-            "keyed": live.keyed,
-            "features": mapping.features,
-            "counters": mapping.counters,
-            "anonymise": mask and mask.mark,
-        },
-    )
+    checkpoints = Checkpoints(state, layout(live, mapping, mask))
     archive = Archive(checkpoints.database, mapping, live.keep)
     choice: Choice | None = None
 
@@ -73,11 +64,24 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
         health.repeat("election", leader.try_to_lead, 1)
         health.repeat("choice of a model", choice.refresh, 0.5)
         health.repeat("status report", Reporter(store, health, choice, leader.privacy).report, 2)
+        health.repeat("return of free memory", _return_free_memory, 10)
         _favour_the_loop()
         with closing(_connect(settings, live, mapping, health, leader)) as feed:
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: health.stopping.set())
             Pipeline(live, feed, checkpoints, archive, health, lambda: choice.detector, mask).run()
+
+
+def layout(live: Live, mapping: Mapping, mask: Mask | None) -> dict[str, object]:
+    """The settings without which the stored state would mean something else."""
+    source = live.source
+    return {
+        "source": source.name if isinstance(source, Topic) else [source.database, source.name],
+        "keyed": live.keyed,
+        "features": mapping.features,
+        "counters": mapping.counters,
+        "anonymise": mask and mask.mark,
+    }
 
 
 def _kit(settings: EdgeSettings) -> Kit | None:
@@ -93,6 +97,12 @@ def _favour_the_loop() -> None:
     sys.setswitchinterval(0.0002)
     gc.collect()
     gc.freeze()
+
+
+def _return_free_memory() -> None:
+    """glibc would keep, for each thread, the most that a training or a backlog ever took."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _connect(

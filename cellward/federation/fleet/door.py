@@ -62,6 +62,11 @@ class Visitor:
         self.errand = errand
         self.loop.call_soon_threadsafe(self.called.set)
 
+    def dismiss(self) -> None:
+        """It is absent until it asks again, so a poll that is being held ends now."""
+        self.errand = self.seen = None
+        self.loop.call_soon_threadsafe(self.called.set)
+
     def drop_errand(self) -> None:
         if errand := self.errand:
             errand.ended = True
@@ -123,8 +128,7 @@ class Door:
         self._state.acknowledge_node_heartbeat(visitor.node, HEARTBEAT_MAX_INTERVAL)
         visitor.called.clear()
         if visitor.errand is None or visitor.errand.delivered:
-            if visitor.errand and visitor.errand.delivered:
-                visitor.drop_errand()
+            visitor.drop_errand()
             hung_up = asyncio.ensure_future(receive())
             waits = [hung_up, asyncio.ensure_future(visitor.called.wait())]
             done, _ = await asyncio.wait(

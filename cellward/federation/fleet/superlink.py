@@ -71,7 +71,7 @@ class FleetGrid(InMemoryGrid):
                         yield reply
         finally:
             for visitor, _ in awaited.values():
-                visitor.errand = visitor.seen = None
+                visitor.dismiss()
             self.state.cleanup_run(run)
 
     def _running(self) -> int:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from cellward.errors import CellwardError
+from cellward.files import read_whole
 from cellward.settings import Located, Settings
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ class Brokers(Settings):
             if self.password_file:
                 options["sasl_mechanism"] = self.sasl
                 options["sasl_plain_username"] = self.user
-                options["sasl_plain_password"] = self.password_file.read_text("utf-8").strip()
+                options["sasl_plain_password"] = read_whole(self.password_file).decode().strip()
         except OSError as error:
             raise CellwardError(
                 f"Kafka's authority, certificate, key or password_file cannot be read: {error}"

@@ -12,14 +12,17 @@ from cellward.errors import CellwardError
 from cellward.telemetry.mapping import Columns, Mapping
 from cellward.telemetry.messages import json_source, message_rows
 from cellward.telemetry.reading import from_rows
+from cellward.telemetry.rows import feature_columns
 from cellward.telemetry.settling import settle
 from cellward.telemetry.source import POSITION, Source, lazy_source
-from cellward.telemetry.streams.decoding import decode, decode_points
+from cellward.telemetry.streams.decoding import Decoded, decode, decode_points
 from cellward.telemetry.streams.places import Measurement, Stream, Topic, is_stream, stream_at
 from cellward.telemetry.table import Telemetry
 
 _SAMPLE = 5_000
 """The messages that settle a mapping."""
+_PROBED = 100
+"""The newest messages of each partition that the doctor tries."""
 _PAGE_POINTS = 200_000
 _DAY = 86_400 * 10**9
 """In nanoseconds, the longest page: InfluxDB 3 Core refuses queries over about three days."""
@@ -43,10 +46,7 @@ def read_streams(urls: Sequence[str], columns: Columns | Mapping) -> Telemetry:
     notes: Counter[str] = Counter()
     parts, example = [], None
     for chunk in chain([first], chunks):
-        if isinstance(chunk, list):
-            rows, refused = decode(chunk, mapping, notes)
-        else:
-            rows, refused = decode_points(chunk, mapping, notes)
+        rows, refused = _decoded(chunk, mapping, notes)
         if refused:
             example = example or next(iter(refused.values())).rstrip(".")
             notes[f"bad messages or points skipped (the first: {example})"] += len(refused)
@@ -57,16 +57,29 @@ def read_streams(urls: Sequence[str], columns: Columns | Mapping) -> Telemetry:
     return from_rows(rows, origin, columns, mapping, notes)
 
 
-def probe(place: Stream) -> str:
-    """What a stream offers, or an error that says why it cannot be read."""
+def probe(place: Stream, mapping: Mapping) -> str:
+    """Try some of a stream's messages, or say why an edge could not read them."""
     if isinstance(place, Topic):
-        with closing(place.consumer()) as consumer, place.explained():
-            return f"{place} has {len(place.partitions(consumer))} partition(s)"
-    from cellward.telemetry.streams.influx_client import Influx, nanoseconds
+        chunks = _messages(place, newest=_PROBED)
+    else:
+        chunks = _points(place, mapping.time)
+    if (chunk := next(chunks, None)) is None:
+        return f"{place} is empty"
+    rows, refused = _decoded(chunk, mapping, Counter())
+    if rows.is_empty():
+        raise CellwardError(f"{place} has no usable row: {next(iter(refused.values()), 'none.')}")
+    names = dict(zip(feature_columns(mapping), mapping.features, strict=True))
+    absent = [name for column, name in names.items() if rows[column].is_null().all()]
+    if len(absent) == len(names):
+        raise CellwardError(f"{place} has none of the features: check their names.")
+    empty = f"; no value of {', '.join(absent)}" if absent else ""
+    return f"{place} gave {rows.height:,} rows and {len(refused):,} bad messages{empty}"
 
-    with closing(Influx(place)) as influx:
-        found = influx.first(nanoseconds(place.since), nanoseconds(place.until))
-    return f"{place} {'is empty' if found is None else 'has points'}"
+
+def _decoded(chunk: Chunk, mapping: Mapping, notes: Counter[str]) -> Decoded:
+    if isinstance(chunk, list):
+        return decode(chunk, mapping, notes)
+    return decode_points(chunk, mapping, notes)
 
 
 def _sample(chunk: Chunk, origin: str) -> Source:
@@ -81,7 +94,7 @@ def _sample(chunk: Chunk, origin: str) -> Source:
     return json_source(origin, lambda: readable, "message")
 
 
-def _messages(topic: Topic) -> Iterator[Chunk]:
+def _messages(topic: Topic, newest: int | None = None) -> Iterator[Chunk]:
     """Up to the end that the topic has now, with no group and no commit."""
     from cellward.telemetry.streams.records import batch_consumer, fetch
 
@@ -89,6 +102,9 @@ def _messages(topic: Topic) -> Iterator[Chunk]:
         partitions = topic.partitions(consumer)
         firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
         consumer.assign(partitions)
+        for each in partitions if newest else ():
+            firsts[each] = max(firsts[each], ends[each] - newest)
+            consumer.seek(each, firsts[each])
         chunk, heard = list[bytes](), time.monotonic()
         while any((consumer.position(each, 0) or 0) < ends[each] for each in partitions):
             for partition, messages in fetch(consumer, 0.2).items():

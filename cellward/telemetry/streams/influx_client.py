@@ -14,6 +14,7 @@ from pydantic_core import from_json
 from urllib3.exceptions import HTTPError
 
 from cellward.errors import CellwardError
+from cellward.files import read_whole
 from cellward.telemetry.streams.places import Measurement
 
 TIME = "time"
@@ -43,7 +44,7 @@ class Influx:
         self.place = place
         secret_file = place.token_file or place.password_file
         try:
-            secret = secret_file.read_text("utf-8").strip() if secret_file else ""
+            secret = read_whole(secret_file).decode().strip() if secret_file else ""
             context = (
                 ssl.create_default_context(cafile=place.authority) if place.encrypted else None
             )

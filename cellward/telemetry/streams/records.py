@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
@@ -18,6 +17,7 @@ from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from numpy.typing import NDArray
 
 from cellward.arrays import Flags, Indices
+from cellward.compiling import compiled
 from cellward.telemetry.streams.brokers import Brokers
 from cellward.telemetry.streams.decoding import Unread
 from cellward.telemetry.streams.unpacking import unpacked
@@ -169,7 +169,7 @@ def _split(partition: TopicPartition, batches: list[_Records]) -> Messages:
     )
 
 
-@numba.njit(cache=True, boundscheck=True)
+@compiled(boundscheck=True)
 def _fields(data: Bytes, records: int) -> Indices:
     """(4, records): time and offset within the batch, and where each value starts and stops."""
     fields, at = np.empty((4, records), np.int64), 0
@@ -184,7 +184,7 @@ def _fields(data: Bytes, records: int) -> Indices:
     return fields
 
 
-@numba.njit(cache=True, boundscheck=True)
+@compiled(boundscheck=True)
 def _varint(data: Bytes, at: int) -> tuple[int, int]:
     """A zigzag number, and the position after it."""
     number, shift = 0, 0

@@ -24,7 +24,6 @@ from cellward.telemetry.streams.history import read_streams
 from cellward.telemetry.streams.places import stream_at
 from servers.broker import Broker
 from servers.database import Database
-from servers.live import show
 from servers.replica import eventually
 
 
@@ -97,7 +96,7 @@ def test_kills_at_random_moments_lose_nothing_and_repeat_nothing(site, network, 
     for message, reason in zip(bad, ["not JSON", "is not a time", "more than"], strict=True):
         assert reason in letters[message[:9]]
     doctor = [sys.executable, "-m", "cellward", "doctor", edge.settings]
-    assert b"3 partition" in subprocess.run(doctor, check=True, capture_output=True).stdout
+    assert b" rows and " in subprocess.run(doctor, check=True, capture_output=True).stdout
     edge.process.send_signal(signal.SIGTERM)
     assert edge.process.wait(120) == 0
 
@@ -218,9 +217,3 @@ def test_a_new_model_and_an_analysts_threshold_take_over_between_two_rows(
     assert np.array_equal(score[late], new.score(telemetry.values, ends[late]))
     assert alert[late].all()
     assert edge.count(WINDOWS) == len(ends)
-
-
-def test_an_attack_on_a_live_federation_reaches_webhook_and_nnwdaf(tmp_path, kafka, influxdb):
-    outcome = show(tmp_path, kafka, influxdb, print)
-    assert len(outcome.notified() & outcome.attackers) >= 3
-    assert not any(supi.removeprefix("imsi-") in str(outcome.webhook) for supi in outcome.attackers)

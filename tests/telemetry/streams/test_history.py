@@ -71,9 +71,22 @@ def test_replay_keeps_the_pace_and_can_shift_to_the_present(rows, topic):
     assert time.time() - began >= (times.max() - times.min()) / 100 - 0.05 > 0.3
 
 
-def test_what_is_not_there_is_named(kafka, influxdb, topic):
+@pytest.mark.parametrize("kind", ["kafka", "influxdb"])
+def test_a_probe_tells_columns_that_the_stream_lacks(rows, topic, measurement, kind):
+    url, mapping = topic(2) if kind == "kafka" else measurement, read_frame(rows, Columns()).mapping
+    play(rows, url)
+    place = stream_at(url)
+    assert probe(place, mapping).endswith(" rows and 0 bad messages")
+    assert probe(place, mapping.changed(features=("dl_tx", "typo"))).endswith("no value of typo")
+    with pytest.raises(CellwardError, match="none of the features"):
+        probe(place, mapping.changed(features=("typo",)))
+    with pytest.raises(CellwardError, match="no usable row"):
+        probe(place, mapping.changed(entity="typo"))
+
+
+def test_what_is_not_there_is_named(rows, kafka, influxdb, topic):
     with pytest.raises(CellwardError, match="no topic"):
-        probe(stream_at(f"kafka://{kafka.address()}/absent"))
+        probe(stream_at(f"kafka://{kafka.address()}/absent"), read_frame(rows, Columns()).mapping)
     with pytest.raises(CellwardError, match="is empty"):
         read_streams([topic()], Columns())
     with pytest.raises(CellwardError, match="database not found"):
