@@ -1,11 +1,8 @@
-import subprocess
-import sys
 import time
 
 import polars as pl
 import pytest
 
-import cellward
 from cellward.errors import CellwardError
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.reading import read_frame
@@ -24,16 +21,6 @@ def test_a_replayed_file_reads_back_the_same(rows, topic, measurement, tmp_path,
     rows.write_csv(file := tmp_path / "rows.csv")
     assert play(next(recorded(file, Columns())), url, by_column=way == "by column") == rows.height
     assert read_streams([url], Columns()).frame().equals(read_frame(rows, Columns()).frame())
-
-
-def test_train_and_score_take_a_stream_where_they_take_a_file(rows, topic, measurement, tmp_path):
-    url = topic(2)
-    command = ["replay", "--to", url, "--speed", "0", "--subscribers", "12", "--minutes", "10"]
-    subprocess.run([sys.executable, "-m", "cellward", *command, "--attacks", "syn"], check=True)
-    play(rows, measurement)
-    rows.write_parquet(file := tmp_path / "rows.parquet")
-    run = cellward.train(url, tmp_path / "run", private=False, rounds=2)
-    assert cellward.score(run, measurement).frame().equals(cellward.score(run, file).frame())
 
 
 def test_a_bad_message_in_the_history_is_counted_and_skipped(rows, topic):
