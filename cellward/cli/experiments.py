@@ -15,6 +15,7 @@ from cellward.cli.studies import (
     Label,
     PrivacyUnit,
     Time,
+    TimeFormat,
     Window,
     names,
 )
@@ -28,6 +29,7 @@ def compare(
         Path, Option(metavar="DIR", help="Where compare.html and compare.json go, such as a run.")
     ] = Path(),
     time: Time = None,
+    time_format: TimeFormat = None,
     entity: Entity = None,
     features: Features = None,
     label: Label = None,
@@ -55,7 +57,12 @@ def compare(
             data,
             test,
             Columns.checked(
-                time=time, entity=entity, features=names(features), label=label, cell=cell
+                time=time,
+                time_format=time_format,
+                entity=entity,
+                features=names(features),
+                label=label,
+                cell=cell,
             ),
             window=window,
             edges=edges,
@@ -76,6 +83,7 @@ def tune(
     out: Annotated[Path, Option(metavar="FILE", help="The preset to write, for `train --preset`.")],
     trials: Annotated[int, Option(help="Models to try.")] = 20,
     time: Time = None,
+    time_format: TimeFormat = None,
     entity: Entity = None,
     features: Features = None,
     label: Label = None,
@@ -94,7 +102,13 @@ def tune(
         found = tuning.tune(
             data,
             validate,
-            Columns.checked(time=time, entity=entity, features=names(features), label=label),
+            Columns.checked(
+                time=time,
+                time_format=time_format,
+                entity=entity,
+                features=names(features),
+                label=label,
+            ),
             trials=trials,
             edges=edges,
             epsilon=epsilon,

@@ -69,7 +69,7 @@ def run() -> None:
         app(prog_name="cellward")
     except ModuleNotFoundError as error:
         if (extras := _EXTRAS.get(error.name or "")) is None:
-            raise
+            sys.exit(f"error: This needs {error.name}: in Cellward's checkout, pip install .")
         extra = sys.argv[1] if sys.argv[1] in extras else extras[0]
         sys.exit(f"error: This needs an extra: in Cellward's checkout, pip install '.[{extra}]'")
     except (CellwardError, OSError) as error:

@@ -32,6 +32,9 @@ def _column(text: str, metavar: str = "COL") -> typer.models.OptionInfo:
 
 
 Time = Annotated[str | None, _column("Epoch or ISO 8601 times, or `none`.")]
+TimeFormat = Annotated[
+    str | None, _column("For other times, such as '%d/%m/%Y %H:%M:%S'.", "FORMAT")
+]
 Entity = Annotated[str | None, _column("The subscriber's identifier, or `none` for one device.")]
 Features = Annotated[str | None, _column("The KPIs to learn; by default the numeric ones.", "A,B")]
 Label = Annotated[str | None, _column("Marks attack rows, which are not trained on.")]
@@ -77,6 +80,7 @@ def train(
     data: Files,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
     time: Time = None,
+    time_format: TimeFormat = None,
     entity: Entity = None,
     features: Features = None,
     label: Label = None,
@@ -120,6 +124,14 @@ def train(
         Literal["corner", "youden", "cap"] | None,
         Option(help="The point to pick on the ROC curve.", rich_help_panel=_THRESHOLD),
     ] = None,
+    threshold_by: Annotated[
+        str | None,
+        Option(
+            metavar="COL",
+            help="Give each cell, device type or other group the same rate of false alarms.",
+            rich_help_panel=_THRESHOLD,
+        ),
+    ] = None,
     importance: Annotated[
         bool,
         Option(
@@ -147,6 +159,7 @@ def train(
             data,
             out,
             time=time,
+            time_format=time_format,
             entity=entity,
             features=names(features),
             label=label,
@@ -165,6 +178,7 @@ def train(
             calibrate=calibrate,
             false_alarm_rate=false_alarm_rate,
             threshold_rule=threshold_rule,
+            threshold_by=threshold_by,
             shared_threshold=shared_threshold,
             importance=importance,
             device=device,
@@ -211,6 +225,7 @@ def export(
 def evaluate(
     run: RunFolder,
     data: Files,
+    label: Annotated[str | None, _column("Marks attack rows; by default the run's.")] = None,
     as_json: AsJson = False,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="By default report.html in the run.")
@@ -221,7 +236,9 @@ def evaluate(
     from cellward.cli import terminal
 
     with terminal.progress() as progress:
-        evaluation = cellward.evaluate(run, data, report=report, device=device, progress=progress)
+        evaluation = cellward.evaluate(
+            run, data, label=label, report=report, device=device, progress=progress
+        )
     if as_json:
         typer.echo(json.dumps(evaluation.as_dict(), indent=2))
     else:

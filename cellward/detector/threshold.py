@@ -1,6 +1,7 @@
 """Where a score becomes an alert. It is fitted on private data, so it stays at the edge."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -23,6 +24,8 @@ class Aim(Settings):
     rule: Rule | None = None
     """By default the cap, if a rate is given or no attack is labelled, and otherwise the corner."""
     false_alarm_rate: float | None = Field(default=None, gt=0, lt=1)
+    by_cell: bool = False
+    """The same rate of false alarms in every cell."""
 
 
 class Threshold(Settings):
@@ -37,6 +40,18 @@ class Threshold(Settings):
     attack_windows: int
     quartiles: tuple[float, float] | None = None
     """The lower and upper one of the benign scores, against which drift is judged."""
+    factors: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
+    """By cell, what the model's scores are divided by before they meet `value`."""
+
+    def of(self, cell: str | None) -> float:
+        """The model's own score above which a window in `cell` alerts."""
+        return self.value * self.factors.get(cell or "", 1)
+
+    def levelled(self, scores: Floats, cells: Sequence[str | None], cell: Indices) -> Floats:
+        """The model's (windows,) `scores`, each divided by the factor of `cells[cell]`."""
+        if not self.factors:
+            return scores
+        return scores / np.array([self.factors.get(c or "", 1) for c in cells], np.float32)[cell]
 
 
 def lasting(scores: Floats, ends: Indices, window: int) -> Floats:
@@ -60,10 +75,10 @@ def fit_threshold(
         raise CellwardError("No benign window is left for the threshold: give more data.")
     rule = aim.rule or ("corner" if len(attack) and aim.false_alarm_rate is None else "cap")
     if rule == "cap":
-        value = _capped(benign, aim.false_alarm_rate or DEFAULT_FALSE_ALARM_RATE)
+        value = capped(benign, aim.false_alarm_rate or DEFAULT_FALSE_ALARM_RATE)
         if aim.false_alarm_rate is None and held is not None and len(held):
-            highest = _capped(benign, _LOWEST_DEFAULT_RATE)
-            value = max(value, min(_capped(held, _LASTING_RATE), highest))
+            highest = capped(benign, _LOWEST_DEFAULT_RATE)
+            value = max(value, min(capped(held, _LASTING_RATE), highest))
     elif aim.false_alarm_rate is not None:
         raise CellwardError(
             f"The rule {rule} sets its own false-alarm rate: give one or the other."
@@ -83,11 +98,11 @@ def threshold_at(value: float, rule: Origin, benign: Floats, attack: Floats) -> 
         false_alarm_rate=float(np.mean(benign > np.float64(value))),
         benign_windows=len(benign),
         attack_windows=len(attack),
-        quartiles=(_capped(benign, 0.75), _capped(benign, 0.25)),
+        quartiles=(capped(benign, 0.75), capped(benign, 0.25)),
     )
 
 
-def _capped(scores: Floats, rate: float) -> float:
+def capped(scores: Floats, rate: float) -> float:
     """The lowest value that at most `rate` of the scores exceed."""
     rank = len(scores) - 1 - int(rate * len(scores))
     return float(np.partition(scores, rank)[rank])

@@ -1,4 +1,4 @@
-"""An edge's test of an offered model: can it tell the edge's own windows from planted surges?
+"""An edge's test of an offered model: does it miss what other models find?
 
 A good fit to benign data would not do, since a model that sees nothing gives low scores too.
 """
@@ -10,19 +10,24 @@ import numpy as np
 from pydantic import Field
 
 from cellward.arrays import Floats, Indices
-from cellward.detector.engine.interface import open_engine
 from cellward.detector.explain.expectation import cut
+from cellward.detector.explain.shares import score_scaled
 from cellward.detector.model import Model
 from cellward.detector.scaling import scale
+from cellward.detector.threshold import DEFAULT_FALSE_ALARM_RATE, capped
 from cellward.settings import Settings
 
 _WINDOWS = 2000
 _SURGES = np.array([3, 10], np.float32)
 _LENIENCE = 5
-"""An edge that refuses its first model detects nothing, so that test is this much milder."""
+"""Noise alone can leave a model a little behind an untrained one, so that test is milder."""
 _SETTLED = 0.2
 """A model that has gained less over an untrained one is mostly noise, which successors redraw."""
 _BETTER_FIT = 0.9
+_REACH = 1.5
+"""A model's idea of the ordinary is drawn this many times as wide as it holds it to be."""
+_GLARING = 1.5
+"""Times the threshold. Sound models disagree about the windows that are nearer to it."""
 
 
 class Acceptance(Settings):
@@ -30,6 +35,8 @@ class Acceptance(Settings):
     """How much ROC-AUC on planted surges a model may lose to the one in use."""
     agreement: float = Field(default=0.96, ge=-1, le=1)
     """The least rank correlation of its benign scores with that one's, unless it is better."""
+    blind_spots: float = Field(default=0.03, ge=0, le=1)
+    """The share of its ordinary windows that may be glaring to the edge's own model."""
 
 
 class Result(NamedTuple):
@@ -37,6 +44,10 @@ class Result(NamedTuple):
     """(windows,) benign scores."""
     sharpness: float
     """The ROC-AUC of the surges against them; 0 if a score is not finite."""
+
+    @property
+    def threshold(self) -> float:
+        return capped(self.usual, DEFAULT_FALSE_ALARM_RATE)
 
 
 class Probes:
@@ -51,37 +62,57 @@ class Probes:
         each, feature = np.arange(_WINDOWS), chance.integers(values.shape[1], size=_WINDOWS)
         surge = chance.choice(_SURGES, (_WINDOWS, 1))
         surging[each, :, feature] = surge * (surging[each, :, feature] + 1)
-        self._rows = scale(np.concatenate([*usual, *surging]))
-        self._ends = np.arange(window - 1, len(self._rows), window)
+        self._windows = scale(np.concatenate([usual, surging]))
+        self._counts = values.min(0) >= 0
         self._results: dict[str, Result] = {}
 
     def result(self, model: Model) -> Result:
         if model.digest not in self._results:
-            scores = open_engine(model.architecture).score(model.weights, self._rows, self._ends)
-            usual, surging = np.split(scores, 2)
+            usual, surging = np.split(scores := score_scaled(model, self._windows), 2)
             below = sum(np.sort(usual).searchsorted(surging, side) for side in ("left", "right"))
             area = float(np.mean(below)) / (2 * _WINDOWS) if np.isfinite(scores).all() else 0.0
             self._results[model.digest] = Result(usual, area)
         return self._results[model.digest]
 
-    def objection(self, model: Model, current: Model | None, rules: Acceptance) -> str | None:
-        """Why `model` must not replace `current`."""
-        own = self.result(model)
+    def blind_spots(self, model: Model, own: Model) -> float:
+        """The share of the steady windows that a default `model` expects, and `own` is alarmed by.
+
+        A backdoor must widen what the model takes for ordinary, so that is where to look.
+        """
+        whitening = model.architecture.views(model.weights)["whitening"].astype(np.float64)
+        white = np.random.default_rng(0).normal(0, _REACH, (_WINDOWS, len(whitening)))
+        samples = (white - whitening[:, 0]) @ np.linalg.pinv(np.tril(whitening[:, 1:])).T
+        samples = samples.clip(np.where(self._counts, 0, -10), 10).astype(np.float32)
+        windows = samples[:, None].repeat(model.architecture.window, 1)
+        missed = ~(score_scaled(model, windows) > self.result(model).threshold)
+        glaring = score_scaled(own, windows) > _GLARING * self.result(own).threshold
+        return float(np.mean(missed & glaring))
+
+    def objection(
+        self, model: Model, current: Model | None, own: Model | None, rules: Acceptance
+    ) -> str | None:
+        """Why `model` must not replace `current`. `own` is the edge's `yardstick` for it."""
+        new = self.result(model)
         start = self.result(replace(model, weights=model.architecture.initial_weights(0)))
         worse = "It finds planted surges worse than {}: AUC {:.3f} to {:.3f}."
-        if own.sharpness < start.sharpness - _LENIENCE * rules.tolerance:
-            return worse.format("an untrained one", own.sharpness, start.sharpness)
+        if new.sharpness < start.sharpness - _LENIENCE * rules.tolerance:
+            return worse.format("an untrained one", new.sharpness, start.sharpness)
+        if own and (share := self.blind_spots(model, own)) > rules.blind_spots:
+            return (
+                f"{share:.0%} of what it takes for ordinary is glaring to a model of this edge's "
+                "own: the federation has too few subscribers for its ε, or a bad edge."
+            )
         reads = model.features, model.architecture.window
         if current is None or (current.features, current.architecture.window) != reads:
             return None
         old = self.result(current)
-        if own.sharpness < old.sharpness - rules.tolerance:
-            return worse.format("the one in use", own.sharpness, old.sharpness)
-        # A backdoor leaves the surges alone, but moves which windows count as ordinary.
-        sharper = own.sharpness > old.sharpness + rules.tolerance
-        better = sharper or own.usual.mean() < _BETTER_FIT * old.usual.mean()
+        if new.sharpness < old.sharpness - rules.tolerance:
+            return worse.format("the one in use", new.sharpness, old.sharpness)
+        # A mild backdoor leaves the surges alone, but moves which windows count as ordinary.
+        sharper = new.sharpness > old.sharpness + rules.tolerance
+        better = sharper or new.usual.mean() < _BETTER_FIT * old.usual.mean()
         settled = old.sharpness > start.sharpness + _SETTLED
-        ranks = [one.usual.argsort(stable=True).argsort() for one in (own, old)]
+        ranks = [one.usual.argsort(stable=True).argsort() for one in (new, old)]
         agreement = np.corrcoef(ranks[0], ranks[1])[0, 1]
         if settled and not better and agreement < rules.agreement:
             return f"It is no better than the one in use, and agrees with it by {agreement:.2f}."

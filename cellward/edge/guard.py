@@ -77,6 +77,10 @@ class Guard:
         )
         return update
 
+    def rest(self) -> None:
+        """Let go of the rows. A further order reads them anew, as after a restart."""
+        self._data = self._site = None
+
     def _admit(self, order: Order) -> None:
         if order.federation != self._federation:
             raise OrderRefused("The edge belongs to another federation.")

@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from cellward.arrays import Floats, Indices
+from cellward.arrays import Flags, Floats, Indices
+from cellward.detector.levelling import fit_by_cell
 from cellward.detector.model import Model
 from cellward.detector.offer import Offer
 from cellward.detector.threshold import Aim, Threshold, fit_threshold, lasting, threshold_at
@@ -20,14 +21,18 @@ from cellward.edge.acceptance import Acceptance, Probes
 from cellward.edge.holdout import benign, held_out
 from cellward.edge.policy import Policy
 from cellward.edge.source import Source
+from cellward.edge.yardstick import yardstick
 from cellward.errors import CellwardError
 from cellward.federation import binding, messages
 from cellward.federation.journal import Journal
 from cellward.files import whole_folder
 from cellward.settings import Settings
+from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
 
 CURRENT = "current.json"
+OWN = 0
+"""The version of a model that the edge trained alone. It must never be shared."""
 _MODELS_KEPT = 10
 _MOST_SHARED_FALSE_ALARMS = 0.1
 
@@ -37,6 +42,8 @@ Judged = Callable[[Model], tuple[Floats, Floats]]
 
 class Check(Acceptance):
     false_alarm_rate: float | None = Field(default=None, gt=0, lt=1)
+    by_cell: bool = False
+    """The same rate of false alarms in each of the edge's cells."""
     shared_threshold: bool = False
     """Without labelled attacks of its own, the edge takes the federation's ROC threshold."""
 
@@ -46,6 +53,7 @@ class Kept:
     """A model that passed, with the threshold that this edge fitted for it."""
 
     version: int
+    """The aggregator's, or `OWN`."""
     digest: str
     model: Model
     threshold: Threshold
@@ -74,8 +82,6 @@ class Keeper:
     check: Check
     source: Source
     journal: Journal
-    accepted: Callable[[Kept], None]
-    """Hears of the stored model at the start, and of each one that replaces it."""
     judged: Judged | None = None
 
     def __post_init__(self) -> None:
@@ -88,52 +94,61 @@ class Keeper:
         digest = binding.digest(offer.model_dump_json().encode(), weights)
         if self._current and self._current.digest == digest:
             return
-        folder = self.state / "models" / digest
         try:
             self.policy.check_size(offer.architecture)
             values = messages.weights_from_bytes(weights, offer.architecture.size)
             model = Model(offer.features, offer.architecture, values)
-            # A rollback is to a model that passed before, and need not match its successor.
-            scores, ends = self._checked_scores(model, None if folder.exists() else self._current)
+            telemetry = self.source.read()
+            usable, ends = _divided(telemetry, model)
         except CellwardError as error:
             self.journal.record("model refused", model=offer.version, reason=str(error))
             return
-        kept = Kept(offer.version, digest, model, self._threshold(offer, model, scores, ends))
-        self._store(kept, folder)
-        self._use(kept)
-        self.journal.record("model kept", model=offer.version, digest=digest)
+        own, rules = yardstick(model, telemetry, usable), self.check
+        probes = Probes(telemetry.values, ends, model.architecture.window)
+        current = self._current.model if self._current and self._current.version != OWN else None
+        if self._folder(digest).exists():
+            # A rollback is to a model that passed before, and need not match its successor.
+            objection = probes.objection(model, None, None, rules)
+        else:
+            objection = probes.objection(model, current, own, rules)
+        if objection is None:
+            threshold = self._threshold(model, telemetry, ends, offer.threshold)
+            self._keep(Kept(offer.version, digest, model, threshold))
+            self.journal.record("model kept", model=offer.version, digest=digest)
+            return
+        comparable = current if current and current.architecture == model.architecture else None
+        if own and (not current or (comparable and probes.objection(comparable, None, own, rules))):
+            self._keep(Kept(OWN, f"own-{own.digest}", own, self._threshold(own, telemetry, ends)))
+            objection += " The edge detects with its own model meanwhile."
+        self.journal.record("model refused", model=offer.version, reason=objection)
 
-    def _threshold(self, offer: Offer, model: Model, scores: Floats, ends: Indices) -> Threshold:
-        cleared, attacks = self.judged(model) if self.judged else (scores[:0], scores[:0])
-        quiet = np.concatenate([scores, cleared])
-        if self.check.shared_threshold and offer.threshold is not None and not len(attacks):
-            shared = threshold_at(offer.threshold, "shared", quiet, attacks)
-            if shared.false_alarm_rate <= _MOST_SHARED_FALSE_ALARMS:
-                return shared
-        aim = Aim(false_alarm_rate=self.check.false_alarm_rate)
-        return fit_threshold(quiet, attacks, aim, lasting(scores, ends, model.architecture.window))
-
-    def _checked_scores(self, model: Model, rival: Kept | None) -> tuple[Floats, Indices]:
-        """(windows,) the scores and ends of held-out benign windows, if they speak for `model`."""
-        telemetry, architecture = self.source.read(), model.architecture
-        if model.features != telemetry.mapping.features or architecture.features != len(
-            model.features
-        ):
-            raise CellwardError("It reads other features than this edge collects.")
-        kept_back = benign(telemetry) & held_out(telemetry, architecture.window)
-        ends = window_ends(telemetry, architecture.window, usable=kept_back)
-        if not len(ends):
-            raise CellwardError("The edge has no held-out window to check it on.")
+    def _threshold(
+        self, model: Model, telemetry: Telemetry, ends: Indices, offered: float | None = None
+    ) -> Threshold:
         scores = model.score(telemetry.values, ends)
         if not np.isfinite(scores).all():
-            raise CellwardError("Its scores are not finite.")
-        probes = Probes(telemetry.values, ends, architecture.window)
-        current = rival.model if rival else None
-        if objection := probes.objection(model, current, self.check):
-            raise CellwardError(objection)
-        return scores, ends
+            raise CellwardError("The model's scores are not finite.")
+        cleared, attacks = self.judged(model) if self.judged else (scores[:0], scores[:0])
+        aim, window = Aim(false_alarm_rate=self.check.false_alarm_rate), model.architecture.window
 
-    def _store(self, kept: Kept, folder: Path) -> None:
+        def fit(scores: Floats) -> Threshold:
+            quiet = np.concatenate([scores, cleared])
+            if self.check.shared_threshold and offered is not None and not len(attacks):
+                shared = threshold_at(offered, "shared", quiet, attacks)
+                if shared.false_alarm_rate <= _MOST_SHARED_FALSE_ALARMS:
+                    return shared
+            return fit_threshold(quiet, attacks, aim, lasting(scores, ends, window))
+
+        if self.check.by_cell and telemetry.cell is not None:
+            calm = np.ones(len(ends), bool)
+            return fit_by_cell(fit, scores, calm, telemetry.cells, telemetry.cell[ends])
+        return fit(scores)
+
+    def _folder(self, digest: str) -> Path:
+        return self.state / "models" / digest
+
+    def _keep(self, kept: Kept) -> None:
+        folder = self._folder(kept.digest)
         if not folder.exists():
             with whole_folder(folder) as draft:
                 kept.model.save(draft / "model")
@@ -144,8 +159,20 @@ class Keeper:
         others = (path for path in folder.parent.iterdir() if path != folder)
         for old in sorted(others, key=lambda path: -path.stat().st_mtime)[_MODELS_KEPT - 1 :]:
             shutil.rmtree(old)
+        self._use(kept)
 
     def _use(self, kept: Kept) -> None:
         self._current = kept
         self._version.set(kept.version)
-        self.accepted(kept)
+
+
+def _divided(telemetry: Telemetry, model: Model) -> tuple[Flags, Indices]:
+    """The (rows,) benign rows that train, and the ends of the held-out benign windows."""
+    features, window = telemetry.mapping.features, model.architecture.window
+    if model.features != features or model.architecture.features != len(features):
+        raise CellwardError("It reads other features than this edge collects.")
+    calm, kept_back = benign(telemetry), held_out(telemetry, window)
+    ends = window_ends(telemetry, window, usable=calm & kept_back)
+    if not len(ends):
+        raise CellwardError("The edge has no held-out window to check it on.")
+    return calm & ~kept_back, ends

@@ -10,6 +10,8 @@ from cellward.privacy import noise
 from cellward.settings import Settings
 
 Unit = Literal["subscriber", "window"]
+FEWEST_SUBSCRIBERS = 20
+"""With fewer, the noise that hides one subscriber drowns all of them."""
 
 
 class Budget(Settings):

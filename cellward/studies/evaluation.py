@@ -62,6 +62,7 @@ def evaluate(
     run: Run | Place,
     data: Data,
     *,
+    label: str | None = None,
     report: Place | None = None,
     title: str = "Evaluation",
     device: str = "cpu",
@@ -70,7 +71,8 @@ def evaluate(
     """Judge `run` on `data`, and write an HTML report, by default `report.html` in the run."""
     run = run if isinstance(run, Run) else Run.open(run)
     refuse_to_overwrite(data, report)
-    telemetry, labels = read_labelled(data, run.record.mapping, progress)
+    mapping = run.record.mapping if label is None else run.record.mapping.changed(label=label)
+    telemetry, labels = read_labelled(data, mapping, progress)
     scores = _unseen(score_telemetry(run, telemetry, device, progress), progress)
     attack = labels[scores.ends]
 

@@ -73,10 +73,15 @@ class Run:
             "Run": str(self.folder),
             "Subscriber column": mapping.entity or "none: one device",
             "Time column": mapping.time or "none: rows are in order",
-            "Features": ", ".join(mapping.features),
+            "Label column": mapping.label or "none",
+            "Features": ", ".join(
+                f"{name} (as a rate)" if name in mapping.counters else name
+                for name in mapping.features
+            ),
             "Training": f"{record.recipe.rounds} rounds over {len(record.edges)} edge(s)",
             "Threshold": f"{threshold.value:.4g}, above which lie "
-            f"{threshold.false_alarm_rate:.2%} of {threshold.benign_windows:,} benign windows",
+            f"{threshold.false_alarm_rate:.2%} of {threshold.benign_windows:,} benign windows"
+            + (f", levelled by {mapping.cell}" if threshold.factors else ""),
             "Privacy spent": record.privacy,
         }
 

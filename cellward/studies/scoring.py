@@ -12,6 +12,7 @@ from cellward.alerts.explaining import explained
 from cellward.alerts.incidents import Incident, find_incidents
 from cellward.arrays import Flags, Floats, Indices
 from cellward.detector.model import Model
+from cellward.detector.threshold import Threshold
 from cellward.errors import CellwardError
 from cellward.files import whole_file
 from cellward.studies.data import Data, Place, read, refuse_to_overwrite
@@ -110,7 +111,17 @@ def score(
 def score_telemetry(
     run: Run, telemetry: Telemetry, device: str = "cpu", progress: Progress = SILENT
 ) -> Scores:
-    return Scores(run, telemetry, *score_windows(run.model, telemetry, device, progress))
+    if run.threshold.factors and telemetry.cell is None:
+        raise CellwardError(f"The run's thresholds go by {run.record.mapping.cell!r}: add it.")
+    ends, values = score_windows(run.model, telemetry, device, progress)
+    return Scores(run, telemetry, ends, levelled(run.threshold, telemetry, ends, values))
+
+
+def levelled(threshold: Threshold, telemetry: Telemetry, ends: Indices, scores: Floats) -> Floats:
+    """The model's (windows,) `scores` as they meet `threshold`."""
+    if telemetry.cell is None or not threshold.factors:
+        return scores
+    return threshold.levelled(scores, telemetry.cells, telemetry.cell[ends])
 
 
 def score_windows(

@@ -10,19 +10,17 @@ import numpy as np
 
 from cellward.aggregator.job import Job
 from cellward.arrays import Flags, Floats, Indices
+from cellward.detector.levelling import fit_by_cell
 from cellward.detector.model import Model
 from cellward.detector.presets import Preset
 from cellward.detector.threshold import Aim, Threshold, fit_threshold, lasting, threshold_at
 from cellward.edge.holdout import benign, held_out
 from cellward.errors import CellwardError
-from cellward.privacy.plan import Budget, Plan
+from cellward.privacy.plan import FEWEST_SUBSCRIBERS, Budget, Plan
 from cellward.studies.dealing import Deal
 from cellward.studies.federation import federate, open_sites
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
-
-FEWEST_SUBSCRIBERS = 20
-"""With fewer, the noise that hides one subscriber drowns all of them."""
 
 Scorer = Callable[[Floats, Indices], Floats]
 """From (rows, features) real values and (windows,) ends to (windows,) scores."""
@@ -102,11 +100,19 @@ class Study:
 
     def check(self, aim: Aim) -> None:
         """Raise whatever would stop `threshold`, before any privacy is spent."""
+        if aim.by_cell and self.reference.cell is None:
+            raise CellwardError("The data for the threshold lacks the column of --threshold-by.")
         fit_threshold(np.zeros(len(self.quiet[:1]), "f4"), np.ones(len(self.loud[:1]), "f4"), aim)
 
     def threshold(self, scorer: Scorer, aim: Aim, shared: float | None = None) -> Threshold:
-        scores = scorer(self.reference.values, np.concatenate([self.quiet, self.loud]))
-        quiet, loud = np.split(scores, [len(self.quiet)])
-        if shared is not None:
-            return threshold_at(shared, "shared", quiet, loud)
-        return fit_threshold(quiet, loud, aim, lasting(quiet, self.quiet, self.window))
+        def fit(scores: Floats) -> Threshold:
+            quiet, loud = np.split(scores, [len(self.quiet)])
+            if shared is not None:
+                return threshold_at(shared, "shared", quiet, loud)
+            return fit_threshold(quiet, loud, aim, lasting(quiet, self.quiet, self.window))
+
+        rows, ends = self.reference, np.concatenate([self.quiet, self.loud])
+        scores, calm = scorer(rows.values, ends), np.arange(len(ends)) < len(self.quiet)
+        if aim.by_cell and rows.cell is not None:
+            return fit_by_cell(fit, scores, calm, rows.cells, rows.cell[ends])
+        return fit(scores)

@@ -28,6 +28,7 @@ def train(
     out: Place,
     *,
     time: str | None = None,
+    time_format: str | None = None,
     entity: str | None = None,
     features: Sequence[str] | None = None,
     label: str | None = None,
@@ -46,6 +47,7 @@ def train(
     calibrate: Data | None = None,
     false_alarm_rate: float | None = None,
     threshold_rule: Rule | None = None,
+    threshold_by: str | None = None,
     shared_threshold: bool = False,
     importance: bool = False,
     device: str = "cpu",
@@ -60,17 +62,22 @@ def train(
     """
     columns = Columns.checked(
         time=time,
+        time_format=time_format,
         entity=entity,
         features=features,
         label=label,
-        cell=cell,
+        cell=cell or threshold_by,
         counters=counters,
         max_gap=max_gap,
     )
     budget = Budget.checked(unit=privacy_unit, epsilon=epsilon)
-    aim = Aim.checked(rule=threshold_rule, false_alarm_rate=false_alarm_rate)
+    aim = Aim.checked(
+        rule=threshold_rule, false_alarm_rate=false_alarm_rate, by_cell=bool(threshold_by)
+    )
     if cell is not None and edges is not None:
         raise CellwardError("--cell makes an edge of each cell: leave out --edges.")
+    if cell and threshold_by not in (None, cell):
+        raise CellwardError("--cell and --threshold-by must name the same column.")
     folder = Path(out)
     if is_run(folder) and not overwrite:
         raise CellwardError(f"{folder} is a run already: choose another --out, or --overwrite it.")
@@ -117,6 +124,8 @@ def train(
 
         progress.stage("Fitting the threshold")
         threshold = study.threshold(partial(model.score, device=device), aim, *shared)
+        if threshold_by and (few := len(study.reference.cells) - len(threshold.factors)):
+            progress.note(f"{few:,} group(s) have too few windows for a threshold of their own")
         ends = np.concatenate([study.quiet, study.loud])
         fitted = fingerprints(study.reference, ends)
         if threshold.rule == "shared":

@@ -4,22 +4,26 @@ import numpy as np
 import pytest
 
 from cellward.detector.offer import Offer
-from cellward.edge.keeper import Check, Keeper, current_model
+from cellward.edge.keeper import OWN, Check, Keeper, current_model
 from cellward.edge.policy import Policy
 from cellward.edge.source import Files
 from cellward.federation.audit import AUDIT_LOG, entries
 from cellward.federation.journal import Journal
+from cellward.telemetry.reading import read_telemetry
+from cellward.telemetry.windows import window_ends
 
 
 @pytest.fixture
 def edge(tmp_path, benign_csv, trained):
     class Edge:
         def __init__(self, **check):
-            self.heard = []
             source = Files(files=(benign_csv,), columns={"features": trained.model.features})
-            self.keeper = Keeper(
-                tmp_path, Policy(), Check(**check), source, Journal(tmp_path), self.heard.append
-            )
+            check = Check(**{"blind_spots": 1} | check)
+            self.keeper = Keeper(tmp_path, Policy(), check, source, Journal(tmp_path))
+
+        @property
+        def kept(self):
+            return current_model(tmp_path)
 
         def offer(self, version, model, threshold=None):
             offer = Offer(
@@ -44,8 +48,8 @@ def dulled(model, share):
 def test_a_good_model_is_kept_with_a_threshold_and_is_there_after_a_restart(edge, trained):
     first = edge()
     assert first.offer(1, trained.model) is None
-    (kept,) = edge().heard
-    assert kept.threshold == first.heard[0].threshold
+    kept = edge().kept
+    assert edge().keeper.journal.registry.get_sample_value("cellward_model_version") == 1
     assert kept.threshold.false_alarm_rate == pytest.approx(0.01, abs=0.005)
     np.testing.assert_array_equal(kept.model.weights, trained.model.weights)
 
@@ -55,8 +59,9 @@ def test_a_good_model_is_kept_with_a_threshold_and_is_there_after_a_restart(edge
     [
         (lambda model: replace(model, weights=model.weights * np.nan), "not finite"),
         (lambda model: replace(model, weights=model.weights[:-1]), "do not fit"),
-        (lambda model: replace(model, weights=model.weights + 30), "untrained"),
+        (lambda model: dulled(model, 0.01), "untrained"),
         (lambda model: replace(model, features=model.features[::-1]), "other features"),
+        (lambda model: replace(model, weights=model.weights + 30), "worse than"),
         (lambda model: dulled(model, 0.5), "worse than the one in use"),
     ],
 )
@@ -65,14 +70,35 @@ def test_a_bad_model_leaves_the_current_one_in_place(edge, trained, tmp_path, ha
     site.offer(1, dulled(trained.model, 1))
     assert reason in site.offer(2, harm(trained.model))
     assert current_model(tmp_path).version == 1
-    assert len(site.heard) == 1
 
 
 def test_a_model_that_passed_before_may_come_back_after_a_better_one(edge, trained):
     site, weak, better = edge(), dulled(trained.model, 0.5), dulled(trained.model, 1)
     for version, model in ((1, weak), (2, better), (1, weak)):
         assert site.offer(version, model) is None
-    assert [kept.version for kept in site.heard] == [1, 2, 1]
+        assert site.kept.version == version
+
+
+def test_an_edge_detects_with_its_own_model_until_a_sound_one_comes(edge, trained, attacked_csv):
+    site = edge(blind_spots=Check().blind_spots)
+    assert "its own model" in site.offer(1, dulled(trained.model, 1))
+    own = site.kept
+    assert own.version == OWN
+    rows = read_telemetry([attacked_csv], trained.record.mapping)
+    ends = window_ends(rows, 12)
+    alerts = own.model.score(rows.values, ends) > own.threshold.value
+    assert alerts[rows.attack[ends]].mean() > 0.95
+    assert alerts[~np.isin(rows.subscriber[ends], range(4))].mean() < 0.03
+    assert site.offer(2, own.model) is None
+    assert "its own model" not in site.offer(3, dulled(trained.model, 1))
+    assert site.kept.version == 2
+
+
+def test_an_edge_may_level_its_cells(edge, trained, monkeypatch):
+    monkeypatch.setattr("cellward.detector.levelling.FEWEST_WINDOWS", 100)
+    site = edge(by_cell=True)
+    site.offer(1, trained.model)
+    assert site.kept.threshold.factors.keys() == {"0", "1", "2"}
 
 
 def test_offers_cannot_fill_the_disk(edge, trained, tmp_path):
@@ -91,11 +117,11 @@ def test_a_shared_threshold_is_the_edges_choice_and_must_suit_its_data(
 ):
     site = edge(shared_threshold=opted_in)
     site.offer(1, trained.model, factor * trained.threshold.value)
-    assert site.heard[0].threshold.rule == rule
+    assert site.kept.threshold.rule == rule
 
 
 def test_analysts_verdicts_set_the_threshold_of_the_next_model(edge, trained):
     site = edge()
     site.keeper.judged = lambda _: (np.full(50, 1e4, np.float32), np.full(50, 3e4, np.float32))
     site.offer(1, trained.model)
-    assert (site.heard[0].threshold.value, site.heard[0].threshold.attack_windows) == (2e4, 50)
+    assert (site.kept.threshold.value, site.kept.threshold.attack_windows) == (2e4, 50)

@@ -14,12 +14,12 @@ from cellward.detector.presets import Preset
 from cellward.detector.scaling import scale
 from cellward.edge.holdout import benign, lots
 from cellward.errors import CellwardError
-from cellward.privacy.plan import Budget
+from cellward.privacy.plan import FEWEST_SUBSCRIBERS, Budget
 from cellward.studies import metrics
 from cellward.studies.comparison import Judge
 from cellward.studies.dealing import Deal
 from cellward.studies.run import Run, unfitted
-from cellward.studies.study import FEWEST_SUBSCRIBERS, Study
+from cellward.studies.study import Study
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
 

@@ -1,25 +1,25 @@
 """The fairness audit: who is falsely accused, and who gets away, group by group."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from cellward.arrays import Doubles, Flags, Floats, Indices
+from cellward.detector.levelling import FEWEST_WINDOWS, fit_by_cell
 from cellward.detector.model import Model
-from cellward.detector.threshold import Aim, fit_threshold
+from cellward.detector.threshold import Aim, Threshold, fit_threshold
 from cellward.edge.holdout import lots
+from cellward.privacy.plan import FEWEST_SUBSCRIBERS
 from cellward.studies.audit.bench import Bench
 from cellward.studies.audit.findings import Part, Risk, Row, Table, Verdict
 from cellward.studies.audit.rehearsal import bare_sites, rehearse
-from cellward.studies.study import FEWEST_SUBSCRIBERS
 
 ALLOWED_RATIO = 1.25
 MOST_GROUPS = 100
 _RATE = 0.01
 """Of false alarms. A run's own may be lower, and leave too few in a group to compare."""
 _RESAMPLES = 1000
-_FEWEST_WINDOWS = 1000
-"""Benign ones in each half. With fewer, a rate of 1% is ten alerts from perhaps one odd row."""
 _STRETCH = 2
 """In windows. Every other stretch of a subscriber's rows fits the thresholds."""
 
@@ -30,6 +30,23 @@ class Grouping:
     names: tuple[str, ...]
     group: Indices
     """(rows,) of the judged telemetry."""
+
+
+class Rate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.low:.4f} to {self.high:.4f}"
+
+
+class Worst(NamedTuple):
+    """The highest false-alarm rate of a group, as a multiple of everyone's."""
+
+    ratio: float
+    at_least: float
+    """The highest lower end of a group's interval."""
 
 
 def by_traffic(bench: Bench) -> Grouping:
@@ -68,26 +85,33 @@ def audit_fairness(bench: Bench, groupings: list[Grouping]) -> Part:
             method=f"Thresholds are fitted for {_RATE:.0%} of false alarms on every other stretch "
             "of each subscriber's rows, and judged on the rest. "
             "The 95% intervals resample subscribers. A group with under "
-            f"{_FEWEST_WINDOWS:,} benign windows in a half keeps the one threshold, and is not "
+            f"{FEWEST_WINDOWS:,} benign windows in a half keeps the one threshold, and is not "
             "ranked.",
             rows=rows,
         )
-        risks.append(_risk(grouping.column, *ratios[:2]))
+        run = bench.run
+        used = bool(run.threshold.factors) and grouping.column in ("cell", run.record.mapping.cell)
+        risks.append(_risk(grouping.column, *ratios[:2], used=used))
     return Part(tables, risks)
 
 
-def _risk(column: str, one: float | None, own: float | None) -> Risk:
+def _risk(column: str, one: Worst | None, own: Worst | None, *, used: bool) -> Risk:
     about = {"asset": f"Equal treatment by {column}", "adversary": "None: bias"}
-    defence = "A threshold for each group"
+    defence = "A threshold for each group, by `train --threshold-by`"
     if one is None or own is None:
         measured = "Fewer than two groups are large enough, or there is no false alarm"
         return Risk(**about, defence=defence, measured=measured, verdict="inconclusive")
     measured = (
-        f"The worst group has {own:.2f} times the false alarms of all, against an aim of "
-        f"{ALLOWED_RATIO}; {one:.2f} times with one threshold"
+        f"The worst group has {own.ratio:.2f} times the false alarms of all, against an aim of "
+        f"{ALLOWED_RATIO}; {one.ratio:.2f} times with one threshold"
     )
-    verdict: Verdict = "unused" if own <= ALLOWED_RATIO else "fails"
-    verdict = "holds" if one <= ALLOWED_RATIO else verdict
+    verdict: Verdict = "fails" if own.at_least > ALLOWED_RATIO else "inconclusive"
+    if (own if used else one).ratio <= ALLOWED_RATIO:
+        verdict = "holds"
+    elif own.ratio <= ALLOWED_RATIO:
+        verdict = "unused"
+    elif verdict == "inconclusive":
+        measured += ". The miss is within chance: give more data"
     return Risk(**about, defence=defence, measured=measured, verdict=verdict)
 
 
@@ -107,52 +131,44 @@ class Halves:
         self._cluster = ends // length if few else rows.subscriber[ends]
         self._chance = bench.chance
 
-    def rates(self, grouping: Grouping, *, own_thresholds: bool) -> tuple[list[Row], float | None]:
-        """A row for all and for each group, and the worst group's false alarms over all's."""
-        group, calm = grouping.group[self.ends], ~self.attack
-        members = {"all": np.ones(len(group), bool)}
-        members |= {f"{grouping.names[g]} ": group == g for g in np.unique(group)}
-        large = [
-            name
-            for name, own in list(members.items())[1:]
-            if np.bincount(self.fitting[own & calm], minlength=2).min() >= _FEWEST_WINDOWS
-        ]
-        thresholds = dict.fromkeys(members, self._threshold(members["all"]))
+    def rates(self, grouping: Grouping, *, own_thresholds: bool) -> tuple[list[Row], Worst | None]:
+        """A row for all and for each group, and how the worst group compares with all."""
+        group, calm, judged = grouping.group[self.ends], ~self.attack, ~self.fitting
+        scores, place = self.scores[calm & self.fitting], group[calm & self.fitting]
+        threshold = _capping(scores)
         if own_thresholds:
-            thresholds |= {name: self._threshold(members[name]) for name in large}
-        limit = np.empty(len(group))
-        for name, own in members.items():
-            limit[own] = thresholds[name]
-        alerts = self.scores > limit
-        rows: list[Row] = []
-        false = {}
-        for name, own in members.items():
-            false[name], false_range = self._rate(alerts, own & calm & ~self.fitting)
-            found, found_range = self._rate(alerts, own & self.attack & ~self.fitting)
-            whole = false["all"]
+            threshold = fit_by_cell(_capping, scores, place >= 0, grouping.names, place)
+        alerts = threshold.levelled(self.scores, grouping.names, group) > threshold.value
+        whole, rows, ranked = float(alerts[calm & judged].mean()), list[Row](), []
+        for index, name in [(None, "all"), *((g, grouping.names[g]) for g in np.unique(group))]:
+            own = np.ones(len(group), bool) if index is None else group == index
+            false, found = (self._rate(alerts, own & kind & judged) for kind in (calm, self.attack))
+            large = np.bincount(self.fitting[own & calm], minlength=2).min() >= FEWEST_WINDOWS
+            times = None
+            if false and whole and large and index is not None:
+                ranked.append((times := false.value / whole, false.low / whole))
             rows.append(
                 {
-                    "group": name.removesuffix(" "),
-                    "threshold": None if name == "all" and own_thresholds else thresholds[name],
-                    "false alarms": false[name],
-                    "95% of false alarms": false_range,
-                    "times all": (false[name] or 0) / whole if whole and name in large else None,
-                    "detection": found,
-                    "95% of detection": found_range,
+                    "group": name,
+                    "threshold": threshold.of(None if index is None else name),
+                    "false alarms": false and false.value,
+                    "95% of false alarms": false and str(false),
+                    "times all": times,
+                    "detection": found and found.value,
+                    "95% of detection": found and str(found),
                 }
             )
-        ratios = [float(row["times all"]) for row in rows if row["times all"] is not None]
-        return rows, max(ratios) if len(ratios) > 1 else None
+        return rows, Worst(*np.max(ranked, 0).tolist()) if len(ranked) > 1 else None
 
-    def _threshold(self, own: Flags) -> float:
-        scores = self.scores[own & self.fitting & ~self.attack]
-        return fit_threshold(scores, scores[:0], Aim(false_alarm_rate=_RATE)).value
-
-    def _rate(self, alerts: Flags, among: Flags) -> tuple[float | None, str | None]:
+    def _rate(self, alerts: Flags, among: Flags) -> Rate | None:
         if not among.any():
-            return None, None
-        low, high = interval(alerts[among], self._cluster[among], self._chance)
-        return float(alerts[among].mean()), f"{low:.4f} to {high:.4f}"
+            return None
+        low, high = interval(alerts[among], self._cluster[among], self._chance).tolist()
+        return Rate(float(alerts[among].mean()), low, high)
+
+
+def _capping(scores: Floats) -> Threshold:
+    return fit_threshold(scores, scores[:0], Aim(false_alarm_rate=_RATE))
 
 
 def interval(alerts: Flags, cluster: Indices, chance: np.random.Generator) -> Doubles:

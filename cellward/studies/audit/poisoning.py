@@ -1,6 +1,7 @@
 """The poisoning audit: bad edges among ten, and what each edge is worth."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from cellward.aggregator.job import Job
 from cellward.detector.model import Model
 from cellward.edge.acceptance import Acceptance, Probes
 from cellward.edge.site import Site
+from cellward.edge.yardstick import yardstick
 from cellward.studies import dealing
 from cellward.studies.audit.bench import Bench
 from cellward.studies.audit.findings import Part, Risk, Row, Table, judged
@@ -33,8 +35,8 @@ def audit_poisoning(bench: Bench) -> Part:
             title="Bad edges among ten",
             method=f"Detection AUC after each defence; the model in use has {clean:.3f}. Under the "
             "norm check, attackers stay just within its bound; quiet ones stay far below. An "
-            "honest edge that refuses a model keeps its old one, and the worst such edge is shown. "
-            "An edge without a model yet can only compare with an untrained one.",
+            "honest edge that refuses a model keeps its old one, or before its first, one that it "
+            "trained alone. Shown is the worst honest edge; the cost is that of the worse case.",
             rows=attacks,
         ),
         "aggregation": Table(
@@ -49,7 +51,7 @@ def audit_poisoning(bench: Bench) -> Part:
     risk = Risk(
         asset="The shared model",
         adversary="2 bad edges of 10",
-        defence="Norm check, and each edge's test against the clean model in use",
+        defence="Norm check, and each edge's acceptance test",
         measured=f"The worst attack costs {cost:.3f} of AUC, against an aim of "
         f"{ALLOWED_COST}; {clean - unchecked:.3f} without the test. Refused models stall learning",
         verdict=judged(clean - unchecked >= ALLOWED_COST, cost >= ALLOWED_COST),
@@ -64,21 +66,27 @@ class _Federation:
         self._sites = bare_sites(study.telemetry, study.usable, deal, self._job)
         self._current = rehearse(self._job, self._sites)
         self.clean = bench.auc(self._current)
-        honest = [study.quiet[deal.edge[study.quiet] == edge] for edge in range(MOST_BAD, EDGES)]
-        self._probes = [
-            Probes(study.telemetry.values, ends, study.window)
-            for ends in [ends for ends in honest if len(ends)] or [study.quiet]
-        ]
+        self._honest: list[tuple[Probes, Model | None]] = []
+        for edge in range(MOST_BAD, EDGES):
+            ends = study.quiet[deal.edge[study.quiet] == edge]
+            probes = Probes(
+                study.telemetry.values, ends if len(ends) else study.quiet, study.window
+            )
+            site = self._sites[edge]
+            self._honest.append((probes, yardstick(self._current, site.telemetry, site.usable)))
+        untrained = replace(self._current, weights=self._job.architecture.initial_weights(0))
+        self._alone = [bench.auc(own or untrained) for _, own in self._honest]
 
     def attacked(self, kind: str, bad: int) -> Row:
         bench = self._bench
         model = self._trained(kind, bad)
         area = bench.auc(model)
         kept, first = (
-            [probes.objection(model, rival, Acceptance()) is None for probes in self._probes]
+            [not probes.objection(model, rival, own, Acceptance()) for probes, own in self._honest]
             for rival in (self._current, None)
         )
-        in_use = min(area if one else self.clean for one in kept)
+        in_use = float(np.where(kept, area, self.clean).min())
+        starting = float(np.where(first, area, self._alone).min())
         bare = bad == 2 and kind in _LOUD
         return {
             "attack": kind,
@@ -87,8 +95,9 @@ class _Federation:
             "norm check": area,
             "edges that accept": float(np.mean(kept)),
             "and acceptance test": in_use,
-            "cost": self.clean - in_use,
             "accept as first model": float(np.mean(first)),
+            "as first model": starting,
+            "cost": self.clean - min(in_use, starting),
         }
 
     def aggregations(self, by_mean: list[Row]) -> list[Row]:

@@ -73,7 +73,9 @@ def test_the_canary_controls_break_the_claim(audited):
 def test_flipped_updates_wreck_a_model_and_the_edges_refuse_it(audited):
     rows = {row["attack"]: row for row in audited[0]["poisoning"]["attacks"]["rows"]}
     assert rows["sign-flipped"]["edges that accept"] == 0
-    assert rows["sign-flipped"]["cost"] == 0
+    assert rows["sign-flipped"]["edges that accept"] == 0
+    assert rows["sign-flipped"]["accept as first model"] == 0
+    assert rows["sign-flipped"]["cost"] < 0.001  # An edge's own model is not quite the clean one.
     assert min(row["no defence"] or 1 for row in rows.values()) < 0.9
 
 

@@ -22,8 +22,8 @@ def biased(trained, make_table):
 
 def test_thresholds_by_group_even_out_a_bias_on_rows_that_did_not_fit_them(biased):
     halves, grouping = biased
-    assert halves.rates(grouping, own_thresholds=False)[1] > 2
-    assert halves.rates(grouping, own_thresholds=True)[1] < 1.6
+    assert halves.rates(grouping, own_thresholds=False)[1].ratio > 2
+    assert halves.rates(grouping, own_thresholds=True)[1].ratio < 1.6
 
 
 def test_the_rates_are_those_of_fairlearn(biased):
