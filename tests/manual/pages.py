@@ -6,6 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from cellward.cli.main import app
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ENVIRONMENT = os.environ | {
@@ -53,3 +57,18 @@ def _run(command, folder, env=None, **options):
     )
     assert done.returncode == 0, f"{command[-1]}\n{done.stdout}\n{done.stderr}"
     return done.stdout
+
+
+def quickly(section, **flags):
+    """Run a section's `cellward` lines in this process and folder, and return what they print.
+
+    The flags given under a command's name come last, so they can make its job smaller.
+    """
+    spy = 'cellward() { printf "%s\\0" "$@"; echo; }'
+    printed = ""
+    for line in shell("\n".join([spy, *commands(section)]), Path()).splitlines():
+        words = line.split("\0")[:-1]
+        done = CliRunner().invoke(app, words + flags.get(words[0], "").split())
+        assert done.exit_code == 0, f"{words}\n{done.output}\n{done.exception!r}"
+        printed += done.stdout
+    return printed
