@@ -39,7 +39,8 @@ CMD ["edge", "/kit/edge.toml"]
 FROM edge-libraries AS dashboard
 ARG TORCH_INDEX
 RUN : "${TORCH_INDEX:?set it to a package index with the CPU build of PyTorch}" \
-    && pip install --no-deps --index-url "$TORCH_INDEX" torch
+    && pip install --no-deps --index-url "$TORCH_INDEX" torch \
+    && pip install captum plotly streamlit
 RUN --mount=type=bind,target=/source pip install '/source[dashboard]'
 USER 10001:10001
 EXPOSE 8501

@@ -6,7 +6,7 @@ from email.utils import parsedate_to_datetime
 from flwr.common.constant import SYSTEM_TIME_TOLERANCE
 
 from cellward.edge.guard import LEDGER
-from cellward.edge.keeper import current_model
+from cellward.edge.keeper import OWN, current_model
 from cellward.edge.restoring import trains_from
 from cellward.edge.service import EdgeSettings
 from cellward.errors import CellwardError
@@ -62,7 +62,8 @@ def own_checks(settings: EdgeSettings, trained: Mapping | None) -> Checks:
 
     def model() -> str:
         if kept := current_model(settings.state):
-            return f"version {kept.version}, with a threshold of {kept.threshold.value:.6g}"
+            name = "the edge's own" if kept.version == OWN else f"version {kept.version}"
+            return f"{name}, with a threshold of {kept.threshold.value:.6g}"
         return "the run's" if trained else "none yet"
 
     return [("data", data), ("model", model)]

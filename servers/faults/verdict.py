@@ -11,8 +11,7 @@ import cellward
 from cellward.aggregator.store import ModelStore
 from cellward.alerts.incidents import Incident
 from cellward.alerts.records import MAX_PAGE, Filter
-from cellward.alerts.service import STORE
-from cellward.alerts.store import IncidentStore
+from cellward.alerts.store import STORE, IncidentStore
 from cellward.edge.guard import LEDGER
 from cellward.privacy.ledger import Ledger
 from cellward.studies.scoring import Scores

@@ -83,10 +83,10 @@ class Archive:
                 " WHERE tier = 'training' AND at >= ?",
                 (since := self._since(db.micros),),
             ).fetchone()
-            cut = int(db.shelf("times").get("cut", 0))
+            cut = db.shelved("times", "cut")
         # Were the oldest rows simply dropped, one subscriber could decide which rows of all others
         # are trained on, and its influence would exceed the clip.
-        if cut >= since or rows > self.keep.rows:
+        if (cut and int(cut) >= since) or rows > self.keep.rows:
             raise CellwardError(
                 f"More than {self.keep.rows:,} rows arrived in {self.keep.hours:g} hours, so the "
                 "edge does not train: lower live.keep.share or hours, or raise rows."

@@ -47,7 +47,7 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
 
     def context(incident: Incident) -> Context | None:
         if choice and (detector := choice.detector) and (rows := archive.around(incident)):
-            return context_of(incident, rows, detector.model, detector.threshold.value)
+            return context_of(incident, rows, detector.model, detector.threshold.of(incident.cell))
         return None
 
     with (

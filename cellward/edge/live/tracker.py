@@ -213,6 +213,7 @@ class Tracker:
             verdicts[changed] = _QUIET
         if len(fresh := ends[unscored[ends]]):
             scores = detector.score(block.scaled, fresh)
+            scores = detector.threshold.levelled(scores, roll.cells, block.facts["cell"][fresh])
             alerts = scores > np.float64(detector.threshold.value)
             counted = self._watch.discounted(rows.subscriber[fresh], rows.time[fresh], scores)
             verdicts[fresh] = np.where(alerts, counted, _QUIET)

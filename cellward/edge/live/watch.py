@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cellward.alerts.database import utc_now
+from cellward.alerts.drift import DRIFT
 from cellward.alerts.records import ReplicaStatus
 from cellward.alerts.store import IncidentStore
 from cellward.edge.keeper import CURRENT, current_model
@@ -17,8 +18,6 @@ from cellward.edge.live.health import DEAD_LETTERS, ROWS, Health
 from cellward.edge.live.tracker import CROWDED_OUT
 from cellward.errors import CellwardError
 from cellward.telemetry.streams.kafka_feed import SKIPPED
-
-DRIFT = "drift"
 
 _LOSSES = {
     CROWDED_OUT: "Some subscribers go unscored: raise live.most_subscribers, or add a replica.",
@@ -93,7 +92,8 @@ class Reporter:
             news[DRIFT] = str(drift)
         for kind, seen_at in self._seen_at.items():
             if kind in news:
-                self._store.raise_notice(kind, news[kind])
+                severity = drift.severity if drift and kind == DRIFT else "high"
+                self._store.raise_notice(kind, news[kind], severity)
                 self._seen_at[kind] = now
             elif now - seen_at > _NOTICE_SECONDS:
                 self._store.clear_notice(kind)

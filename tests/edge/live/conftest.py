@@ -6,8 +6,7 @@ import pytest
 
 import cellward
 from cellward.alerts.incidents import Incident
-from cellward.alerts.service import STORE
-from cellward.alerts.store import IncidentStore
+from cellward.alerts.store import STORE, IncidentStore
 from cellward.datasets.generator import Scenario, write_network
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.streams.places import stream_at

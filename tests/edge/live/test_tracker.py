@@ -43,7 +43,7 @@ def traffic(seed, subscribers=12, steps=150):
 class Twins:
     """What a file of `table` gives, and a tracker to compare with it."""
 
-    def __init__(self, table, counters=(), **options):
+    def __init__(self, table, counters=(), factors=None, **options):
         columns = Columns(features=("rate", "total"), counters=counters, max_gap=GAP)
         self.telemetry = telemetry = read_frame(table, columns)
         self.mapping, self.notes, self.options = telemetry.mapping, Counter(), options
@@ -52,6 +52,9 @@ class Twins:
         self.ends = window_ends(telemetry, WINDOW)
         scores = model.score(telemetry.values, self.ends)
         threshold = fit_threshold(scores, scores[:0], Aim(false_alarm_rate=0.5))
+        if factors:
+            threshold = threshold.changed(factors=factors)
+            scores = threshold.levelled(scores, telemetry.cells, telemetry.cell[self.ends])
         self.detector = Detector(model, threshold)
         found = find_incidents(telemetry, self.ends, scores, threshold.value, WINDOW)
         self.expected = {incident.id: incident for incident in found}
@@ -81,6 +84,13 @@ class Twins:
         self.collect()
         assert len(self.expected) > 3
         return self.found
+
+
+def test_a_threshold_for_each_cell_finds_the_incidents_of_a_file():
+    table = traffic(0)
+    twins = Twins(table, factors={"a": 1.3, "b": 0.7})
+    twins.feed(table, 200)
+    assert twins.finish() == twins.expected != Twins(table).expected
 
 
 def delayed(table, seed):
