@@ -1,4 +1,4 @@
-"""The front door: files, JSON messages or a frame to clean telemetry.
+"""The front door: files or a frame to clean telemetry.
 
 Given `Columns`, each function settles a mapping. Given a `Mapping`, it applies that again.
 """
@@ -13,10 +13,9 @@ import polars as pl
 from cellward.errors import CellwardError
 from cellward.telemetry import ncsrd
 from cellward.telemetry.cleaning import clean
-from cellward.telemetry.formats import open_source, read_errors
+from cellward.telemetry.formats import file_source, read_errors
 from cellward.telemetry.influx import pivoted
 from cellward.telemetry.mapping import NONE, Columns, Mapping
-from cellward.telemetry.messages import json_source
 from cellward.telemetry.rows import BYSTANDERS, feature_columns, parse_rows
 from cellward.telemetry.settling import settle
 from cellward.telemetry.source import Source, lazy_source
@@ -25,18 +24,7 @@ from cellward.telemetry.table import Telemetry
 
 def read_telemetry(paths: Sequence[Path], columns: Columns | Mapping) -> Telemetry:
     """Read CSV, Parquet or JSON lines files as one table. The first settles the mapping."""
-
     return _read(map(file_source, paths), columns)
-
-
-def file_source(path: Path) -> Source:
-    with read_errors(path):
-        return open_source(Path(path))
-
-
-def read_messages(messages: Sequence[str | bytes], columns: Columns | Mapping) -> Telemetry:
-    """Read JSON messages, each like a line of a JSON lines file."""
-    return _read([json_source("The stream", lambda: messages, "message")], columns)
 
 
 def read_frame(frame: pl.DataFrame, columns: Columns | Mapping) -> Telemetry:

@@ -6,12 +6,15 @@ Run by test_limits.py. Files are sparse or compressed, so they cost the disk not
 import gzip
 import json
 import resource
+import struct
 import sys
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import safetensors.numpy
+import zstandard
 from pydantic import ValidationError
 
 from cellward.alerts.followed import Followed
@@ -28,11 +31,11 @@ from cellward.federation.roster import Roster
 from cellward.privacy.secret import read_secret
 from cellward.settings import first_problem
 from cellward.telemetry.mapping import Columns
-from cellward.telemetry.reading import read_messages, read_telemetry
+from cellward.telemetry.reading import read_frame, read_telemetry
 from cellward.telemetry.streams.decoding import decode
 from cellward.threats.card import Card
 from cellward.threats.classifier import CARD, WEIGHTS, Classifier
-from cellward.threats.encrypted.keys import PublicKeys
+from cellward.threats.encrypted.keys import PublicKeys, SecretKey
 
 ROOM = 400 << 20
 """Bytes of data beyond what the imports took."""
@@ -40,7 +43,7 @@ HUGE = 4 << 30
 
 FOLDER = Path(sys.argv[1])
 COLUMNS = Columns(time="time", entity="imsi", features=("up",), max_gap=15)
-MAPPING = read_messages(['{"time": 1700000000, "imsi": "1", "up": 1}'], COLUMNS).mapping
+MAPPING = read_frame(pl.DataFrame({"time": [1700000000], "imsi": "1", "up": 1}), COLUMNS).mapping
 HEAD = b"time,imsi,up\n" + b"1700000000,1,1\n" * 100
 SHAPE = Architecture.default(1)
 
@@ -92,6 +95,41 @@ def long_header():
     PublicKeys.unpack(safetensors.numpy.save({"header": header}))
 
 
+def parquet(name, count, imsi="1", **options):
+    """Rows that are all alike, and a function that reads them."""
+    imsi = pl.repeat(imsi, count, dtype=pl.Categorical)
+    pl.select(imsi=imsi, time=True, up=True).write_parquet(
+        FOLDER / name, row_group_size=count, statistics=False, **options
+    )
+    return lambda: read_telemetry([FOLDER / name], COLUMNS)
+
+
+def lying_page():
+    """The first page's header announces 2 GB, and the footer does not."""
+    read = parquet("lie.parquet", 1, "1" * 40, compression="uncompressed")
+    whole = (FOLDER / "lie.parquet").read_bytes()
+    # From byte 7 stand the unpacked and the packed size. The page pays for the longer number.
+    lie = whole[:7] + b"\xfe\xff\xff\xff\x0f\x15" + bytes([whole[9] - 8]) + whole[10:]
+    file("lie.parquet", lie.replace(b"1" * 40, b"1" * 36, 1))
+    read()
+
+
+def seal_object(head, body):
+    return head[:8] + struct.pack("<Q", 16 + len(body)) + body
+
+
+def ciphertext_bomb(*, within):
+    """4 GiB of zeros in some kilobytes: as the ciphertext, or as the coefficients within it."""
+    key, _ = SecretKey.generate(1)
+    (real,) = key.encrypt(np.ones((1, 1)))
+    bomb = seal_object(real, zstandard.compress(bytes(2**22)) * 1024)
+    if within:
+        fields = zstandard.decompress(real[16:])[:73]
+        padding = np.random.default_rng(0).bytes(2 * len(bomb))
+        bomb = seal_object(real, zstandard.compress(fields + bomb + padding))
+    key.scheme.ciphertext(bomb, 1)
+
+
 CASES = {
     "a huge roster": lambda: Roster.load(file("roster.json", size=HUGE)),
     "an endless roster": lambda: Roster.load(Path("/dev/zero")),
@@ -102,7 +140,9 @@ CASES = {
     "a huge secret": lambda: read_secret(file("token", size=HUGE)),
     "a huge watch-list": lambda: Followed(file("list.txt", size=HUGE), str.split),
     "huge weights": model,
-    "a huge architecture": lambda: model(loss="l1", encoder=[1024] * 8, decoder=[1024] * 8),
+    "a huge architecture": lambda: model(
+        loss="l1", hardened=False, encoder=[1024] * 8, decoder=[1024] * 8
+    ),
     "a huge classifier": classifier,
     "a long order": lambda: Order.received(many_numbers(b"features")),
     "a deep order": lambda: Order.received(b"[" * 1_000_000),
@@ -110,6 +150,12 @@ CASES = {
     "a huge sum": lambda: Binding.checked(federation="f", round=0, digest="", size=HUGE),
     "huge public keys": lambda: PublicKeys.load(file("public.keys", size=HUGE)),
     "a long encrypted header": long_header,
+    "a ciphertext bomb": lambda: ciphertext_bomb(within=False),
+    "a bomb within a ciphertext": lambda: ciphertext_bomb(within=True),
+    # These two files are written now, before the cap is set.
+    "endless Parquet rows": parquet("rows.parquet", 25_000_000),
+    "a repeated Parquet text": parquet("text.parquet", 50_000, "7" * 20_000),
+    "a Parquet page that lies": lying_page,
     "a gzip bomb": lambda: telemetry(
         "rows.csv.gz", gzip.compress(HEAD) + gzip.compress(b"7" * 2**20) * 4096
     ),

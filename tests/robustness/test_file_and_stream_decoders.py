@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from cellward.detector.architecture import Architecture
 from cellward.detector.model import Model
 from cellward.telemetry.mapping import Columns
-from cellward.telemetry.reading import read_messages
 from cellward.telemetry.source import POSITION
 from cellward.telemetry.streams.decoding import decode
 from cellward.threats.card import Card
@@ -18,6 +17,7 @@ from cellward.threats.classifier import Classifier, Layer
 from cellward.threats.encrypted.inference import answer, decrypt, encrypt
 from cellward.threats.encrypted.keys import PublicKeys, SecretKey
 from tests.robustness.damage import EXAMPLES, damaged_json, damaged_tensors, unless_refused
+from tests.telemetry.messages import read_messages
 
 SHAPE = Architecture.default(2, window=6)
 MODEL = Model(("up", "down"), SHAPE, SHAPE.initial_weights(0))

@@ -4,7 +4,7 @@ import pytest
 
 from cellward.errors import CellwardError
 from cellward.telemetry.mapping import Columns
-from cellward.telemetry.reading import read_messages
+from tests.telemetry.messages import read_messages
 
 
 def stream(*messages, **flags):
@@ -91,3 +91,9 @@ def test_nested_and_late_keys_are_columns():
 def test_a_bad_message_is_refused_with_its_line(read, line, cause):
     with pytest.raises(CellwardError, match=f"line 2.*{cause}"):
         read('{"t": 1, "x": 1}\n' + line, name="rows.jsonl")
+
+
+def test_an_indented_array_reads_as_its_lines(read):
+    records = [{"time": 5 * n, "imsi": "a", "x": n} for n in range(3)]
+    indented = read(json.dumps(records, indent=2), name="rows.json")
+    assert indented.frame().equals(stream(*records).frame())

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from tenseal import sealapi
 
 from cellward.errors import CellwardError
+from cellward.threats.encrypted.unpacking import unpacked
 
 seal: Any = sealapi
 Ciphertext: TypeAlias = Any
@@ -56,8 +57,8 @@ class Scheme:
     def load(self, empty: Any, data: bytes) -> Any:
         """Fill one of SEAL's objects. SEAL checks it against these parameters."""
         with _scratch() as path:
-            path.write_bytes(data)
             try:
+                path.write_bytes(unpacked(data, type(empty).__name__))
                 empty.load(self.context, str(path))
             except (RuntimeError, ValueError, MemoryError):
                 raise CellwardError("A key or ciphertext is damaged: send it again.") from None
