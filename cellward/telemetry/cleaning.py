@@ -19,6 +19,7 @@ from cellward.telemetry.rows import feature_columns
 from cellward.telemetry.table import Telemetry
 
 _GAP_IN_INTERVALS = 3
+_GLANCE = 100_000
 _SPREADSHEET_DAYS = 36_526e6, 73_051e6
 """The years 2000 to 2100 as a spreadsheet's day numbers, when misread as seconds, in µs."""
 
@@ -59,6 +60,9 @@ def clean(
         notes["empty or non-finite values read as 0"] += int(np.isnan(column).sum())
         if mapping.features[number] in mapping.counters:
             column = counter_rates(column, subscriber, time, mapping.max_gap, notes)
+        elif fit_gap and _only_grows(column, subscriber):
+            grows = f"values of {mapping.features[number]!r} only grow: if it is cumulative"
+            notes[f"{grows}, name it in --counters"] += len(column)
         column[np.isnan(column)] = 0
         values[:, number] = column
     return Telemetry(
@@ -194,6 +198,12 @@ def _coarse(seconds: float) -> float:
     """The nearest of ... 0.5, 1, 2, 5, 10 ...: the mapping is public and must tell little."""
     grid = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(seconds))
     return float(grid[np.abs(np.log(grid / seconds)).argmin()])
+
+
+def _only_grows(column: Doubles, subscriber: Indices) -> bool:
+    """Judged on the first rows, and allowing for a few resets."""
+    steps = np.diff(column[:_GLANCE])[np.diff(subscriber[:_GLANCE]) == 0]
+    return bool((steps > 0).sum() > 50 * ((steps < 0).sum() + 1))
 
 
 def counter_rates(

@@ -13,6 +13,8 @@ class Columns(Settings):
     """What a user says about a table. Whatever is left out comes from the recognised profile."""
 
     time: str | None = None
+    time_format: str | None = None
+    """For strptime, where times are not ISO 8601."""
     entity: str | None = None
     label: str | None = None
     cell: str | None = None
@@ -32,5 +34,6 @@ class Mapping(Settings):
     features: tuple[str, ...] = Field(min_length=1)
     counters: tuple[str, ...]
     max_gap: float = Field(gt=0, description="seconds between rows that still share a window")
+    time_format: str | None = None
     declined: tuple[str, ...] = ()
     """The roles that the user left empty on purpose, which no well-known name may fill."""

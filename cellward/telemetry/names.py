@@ -18,6 +18,7 @@ TIME = (
 ENTITY = (
     *("imsi", "supi", "imeisv", "imei", "msisdn", "gpsi", "subscriber", "subscriber_id", "entity"),
     *("ue_id", "ue", "device_id", "device", "user_id", "user", "terminal", "phone"),
+    *("ue_imsi", "ue_name", "device_name"),
 )
 LABEL = (
     *("label", "is_attack", "attack", "attack_type", "attack_number"),
@@ -32,6 +33,7 @@ _IDENTIFIER = re.compile(
 _NETWORK = re.compile(r"cell|beam|slice|rnti|pci|nci|tac|plmn|gnb|enb|bearer|session|flow")
 _LABEL = re.compile(r"label|attack|malicious|anomal|jamm|groundtruth|^(class|target)$")
 _CLOCK = re.compile(r"time|epoch|^date|date$")
+_SITE = re.compile(r"^(gnb|enb|gnodeb|enodeb|node|site|sector|band|lac|mcc|mnc)$|arfcn$")
 _COUNTER = re.compile(r"total(bytes|octets|packets|pkts)$|.total$|cumulative")
 
 
@@ -56,6 +58,11 @@ def first_found(known: Iterable[str], names: Sequence[str]) -> str | None:
     return next((find(name, names) for name in known if key(name) in keys), None)
 
 
+def day_beside(time: str, names: Sequence[str]) -> str | None:
+    """The column of dates that would complete the times of day in the column `time`."""
+    return next((name for name in names if name != time and key(name) == "date"), None)
+
+
 def is_identifier(name: str) -> bool:
     return bool(
         _IDENTIFIER.search(key(name))
@@ -75,6 +82,11 @@ def is_label(name: str) -> bool:
 
 def is_clock(name: str) -> bool:
     return bool(_CLOCK.search(key(name)) or first_found(TIME, [name]))
+
+
+def is_site(name: str) -> bool:
+    """Whether this numbers a part of the network, which measures nothing."""
+    return bool(_SITE.search(key(name)))
 
 
 def is_counter(name: str) -> bool:

@@ -1,15 +1,16 @@
 """Values as people write them, to numbers, times, identifiers and labels.
 
-Each value is read by itself. One that could mean two things is refused, never guessed.
+A value that could mean two things is refused, never guessed.
 """
 
 from collections import Counter
-from functools import reduce
 
 import polars as pl
 
 from cellward.errors import CellwardError
+from cellward.telemetry import names
 from cellward.telemetry.source import POSITION, Source
+from cellward.telemetry.times import from_dates, from_epoch, in_form
 
 LARGEST = 1e18
 """The largest magnitude kept. Its square still fits a float32."""
@@ -25,13 +26,8 @@ _BENIGN = (
     r"^(false|f|no|n|off|benign|normal|clean|legitimate|(no|non|not)[ _-]?(attack|malicious))$"
 )
 _ATTACK = r"^(true|t|yes|y|on|malicious|anomaly|anomalous|abnormal)$|attack|flood|dos$|jamm"
-_ISO = [
-    f"%Y{dash}%m{dash}%d{between}{clock}{zone}"
-    for dash, betweens in (("-", " T"), ("/", " "))
-    for clock in ("%H:%M:%S%.f", "%H:%M")
-    for zone in ("", "%#z", " UTC")
-    for between in betweens
-]
+_UNSURE = r"^\P{L}|^no|benign|normal|unk|unl|undef|background|baseline|other|maybe|suspic|idle"
+_CLOCK_ONLY = r"^\d\d?:\d\d"
 _YEAR_1973 = 100_000_000_000_000
 _YEAR_2200 = 7_258_118_400_000_000
 
@@ -55,9 +51,11 @@ class Parser:
         self._notes = notes
         self._decimal_marks: set[str] = set()
         self._doubts: dict[str, CellwardError] = {}
+        self._says_benign: set[str] = set()
+        self._named_attacks: dict[str, tuple[str, CellwardError]] = {}
 
-    def numbers(self, batch: pl.DataFrame, name: str) -> pl.Series:
-        """Finite float64, or null."""
+    def readings(self, batch: pl.DataFrame, name: str) -> pl.Series:
+        """Float64, which may be infinite or NaN, or null."""
         numbers, text = self._floats(batch, name)
         if text is not None:
             truth = text.str.to_lowercase().replace_strict(
@@ -66,6 +64,11 @@ class Parser:
             numbers = numbers.fill_null(truth)
             problem = "is not a plain number: correct it, or leave the column out of --features"
             self._refuse(batch, name, numbers.is_null() & text.is_not_null(), problem)
+        return numbers
+
+    def numbers(self, batch: pl.DataFrame, name: str) -> pl.Series:
+        """Finite float64, or null."""
+        numbers = self.readings(batch, name)
         # A comparison in Polars puts NaN above every number.
         if (numbers.abs() > LARGEST).any():
             numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
@@ -73,8 +76,11 @@ class Parser:
             numbers = numbers.clip(-LARGEST, LARGEST)
         return numbers
 
-    def times(self, batch: pl.DataFrame, name: str) -> pl.Series:
-        """Microseconds since 1970, or null. A time without a zone is UTC."""
+    def times(self, batch: pl.DataFrame, name: str, form: str | None = None) -> pl.Series:
+        """Microseconds since 1970, or null. A time without a zone is UTC.
+
+        A time of day takes its day from the batch's column `date`. `form` is for strptime.
+        """
         if batch[name].dtype == pl.Float32:
             problem = "is a 32-bit float, too coarse for a time: export it with 64 bits"
             self._refuse(batch, name, batch[name] > 2**24, problem)
@@ -82,18 +88,20 @@ class Parser:
             times = batch[name].dt.epoch("us")
         else:
             text = as_text(batch[name])
-            if text.str.contains(":", literal=True).all():
-                times = _iso_times(text)
-            else:
-                times = _epoch_times(self._floats(batch, name)[0], text)
-                spelled = _iso_times(text.set(times.is_not_null(), None))
-                if spelled.count():
-                    # Among dates, a small number is a spreadsheet's count of days.
-                    times = times.set((times < _YEAR_1973).fill_null(False), None)
-                times = times.fill_null(spelled)
-            problem = "is not a time: write ISO 8601 (2024-08-17T12:00:01Z) or time since 1970"
+            if day := names.day_beside(name, batch.columns):
+                dated = as_text(batch[day]) + " " + text
+                text = dated.zip_with(text.str.contains(_CLOCK_ONLY).fill_null(False), text)
+            times = in_form(text, form) if form else None
+            if times is None or not times.count():
+                times = self._plain_times(batch, name, text)
+            problem = (
+                f"is not a time of the form {form!r}: correct it or --time-format"
+                if form
+                else "is not a time: write ISO 8601 (2024-08-17T12:00:01Z) or time since 1970, "
+                "or give its --time-format, such as '%d/%m/%Y %H:%M:%S'"
+            )
             self._refuse(batch, name, times.is_null() & text.is_not_null(), problem)
-        problem = "is not between 1970 and 2200: correct it, or name another column with --time"
+        problem = "is not between 1970 and 2200: correct it, or give --time or --time-format"
         self._refuse(batch, name, ~times.is_between(0, _YEAR_2200), problem)
         return times
 
@@ -115,7 +123,7 @@ class Parser:
         if labels.null_count() == batch[name].null_count():
             return labels
         text = as_text(batch[name])
-        word = pl.lit(text.str.to_lowercase())
+        word = text.str.to_lowercase()
         labels = pl.select(
             pl.when(word.str.contains(_BENIGN))
             .then(0)
@@ -124,16 +132,41 @@ class Parser:
             .otherwise(word.str.replace(r"[.,]0+$", "").cast(pl.UInt16, strict=False))
             .cast(pl.UInt16)
         ).to_series()
-        problem = "is not a label: write 0 or benign, 1 or attack, or give --label none"
+        problem = "is not a label: write 0 or benign, 1 or attack, or train with --label none"
+        if word.is_in(("benign", "normal")).any():
+            self._says_benign.add(name)
+        named = (labels.is_null() & ~word.str.contains(_UNSURE)).fill_null(False)
+        if named.any() and self._refused is None:
+            note = f"rows with a label such as {text.filter(named)[0][:40]!r} read as attacks"
+            doubt = note, self._refusal(batch, name, named, problem)
+            self._notes[self._named_attacks.setdefault(name, doubt)[0]] += int(named.sum())
+            labels = labels.set(named, 1)
         self._refuse(batch, name, labels.is_null() & text.is_not_null(), problem)
         return labels
 
     def finish(self) -> None:
-        """Refuse 1,234 or 1.234 unless the table's other numbers show which mark is decimal."""
+        """Refuse what only the table's other values could have settled, if they did not.
+
+        1,234 or 1.234 needs other numbers to show the decimal mark. A word such as PortScan is
+        an attack only in a column that calls other rows benign.
+        """
         marks = self._decimal_marks or ({"."} if self._source.separator != ";" else set())
         for mark, refusal in self._doubts.items():
             if marks != {mark}:
                 raise refusal
+        for name, (_, refusal) in self._named_attacks.items():
+            if name not in self._says_benign:
+                raise refusal
+
+    def _plain_times(self, batch: pl.DataFrame, name: str, text: pl.Series) -> pl.Series:
+        if text.str.contains(":", literal=True).all():
+            return from_dates(text)
+        times = from_epoch(self._floats(batch, name)[0], text)
+        spelled = from_dates(text.set(times.is_not_null(), None))
+        if spelled.count():
+            # Among dates, a small number is a spreadsheet's count of days.
+            times = times.set((times < _YEAR_1973).fill_null(False), None)
+        return times.fill_null(spelled)
 
     def _floats(self, batch: pl.DataFrame, name: str) -> tuple[pl.Series, pl.Series | None]:
         """The values that are numbers; and the column's text, unless all of them plainly are."""
@@ -178,40 +211,3 @@ class Parser:
     ) -> CellwardError:
         row = bad.arg_true()[0]
         return self._source.refusal(batch[POSITION][row], name, batch[name][row], problem)
-
-
-def _epoch_times(numbers: pl.Series, text: pl.Series) -> pl.Series:
-    """Size tells the unit: from 1973 to 2200 the ranges of s, ms, µs and ns do not overlap."""
-    number = pl.lit(numbers)
-    nanoseconds = pl.lit(text).cast(pl.Int64, strict=False)  # Too long for a float64.
-    microseconds = (
-        pl.when(number < 1e11).then(number * 1e6)
-        .when(number < 1e14).then(number * 1e3)
-        .when(number < 1e17).then(number)
-        .otherwise(number / 1e3)
-    )  # fmt: skip
-    return pl.select(
-        pl.coalesce(
-            pl.when(number >= 1e17).then(nanoseconds // 1000),
-            microseconds.round().cast(pl.Int64, strict=False),
-        )
-    ).to_series()
-
-
-def _iso_times(text: pl.Series) -> pl.Series:
-    def parse(values: pl.Series, form: str) -> pl.Series:
-        return values.str.to_datetime(form, time_unit="us", strict=False).dt.epoch("us")
-
-    times = pl.Series(dtype=pl.Int64).extend_constant(None, len(text))
-    forms = list(_ISO)
-    # Each pass takes the form of the first value left, so a clean column needs one.
-    while len(left := (times.is_null() & text.is_not_null()).arg_true()):
-        rest = text.gather(left)
-        form = next((form for form in forms if parse(rest[:1], form)[0] is not None), None)
-        if form is None:
-            # A stream goes on after a bad value, so the others must still be read.
-            found = (parse(rest, form) for form in forms)
-            return times.scatter(left, reduce(pl.Series.fill_null, found, times.gather(left)))
-        forms.remove(form)
-        times.scatter(left, parse(rest, form))
-    return times

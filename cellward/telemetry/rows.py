@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 
 import polars as pl
@@ -74,6 +74,7 @@ class _Plan:
     """For each role the source's columns that hold it: none, one, or one for each cell."""
 
     time: list[str]
+    day: list[str]
     entity: list[str]
     label: list[str]
     cell: list[str]
@@ -84,7 +85,7 @@ class _Plan:
     malicious: list[str]
 
     def columns(self) -> list[str]:
-        roles = (self.time, self.entity, self.label, self.cell, *self.features)
+        roles = (self.time, self.day, self.entity, self.label, self.cell, *self.features)
         return list(chain(*roles, self.imeisv, self.attack, self.malicious))
 
 
@@ -109,6 +110,7 @@ def _plan(source: Source, mapping: Mapping) -> _Plan:
     listed = listed and all(names.key(name) == names.key(ncsrd.NUMBER) for name in label)
     return _Plan(
         time=time,
+        day=[day for name in time if (day := names.day_beside(name, source.names))],
         entity=require(source, mapping.entity) if mapping.entity else by_name("entity"),
         label=label,
         cell=locate(mapping.cell, source.names) if mapping.cell else [],
@@ -133,7 +135,7 @@ def _typed(
 
     rows = pl.DataFrame(
         {
-            "time": read(plan.time, parser.times, pl.Int64),
+            "time": read(plan.time, partial(parser.times, form=mapping.time_format), pl.Int64),
             "entity": read(plan.entity, parser.identifiers, pl.String),
             "cell": read(plan.cell, _cell_names, pl.Categorical),
             "label": read(plan.label, parser.labels, pl.UInt16),

@@ -1,29 +1,31 @@
 """From what a user says and what a table shows to a mapping."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from functools import cache
 
 import polars as pl
 
 from cellward.errors import CellwardError
-from cellward.telemetry import names, ncsrd
+from cellward.telemetry import names, ncsrd, personal
 from cellward.telemetry.mapping import NONE, ROLES, Columns, Mapping
 from cellward.telemetry.parsing import Parser, as_text
 from cellward.telemetry.profiles import NCSRD, Profile, locate, recognise
 from cellward.telemetry.source import Source
 
 _SAMPLE = 5_000
-_DATE = r"^\d{4}[-/]\d\d[-/]\d\d|^\d\d?:\d\d:\d\d| \d\d?:\d\d"
+_DATE = r"^\d{4}[-/.]\d\d[-/.]\d\d|^\d\d?:\d\d:\d\d| \d\d?:\d\d"
 _EPOCH = r"^1\d{9}(\d{3}){0,3}([.,]\d+)?$"
+_CODE = r"^\d+(\.\d+){3}|^\d[A-Za-z]+$"
+_TRUTHS = ("class", "target", "groundtruth", "ismalicious", "attacklabel", "labels")
 _STARTS_AS_NUMBER = r"^[-+−(]?[.,]?\d"
 
 
 def settle(source: Source, columns: Columns) -> Mapping:
     """Fill in what `columns` leaves out. Unless given, `max_gap` is a stand-in for `clean`."""
     profile = recognise(source.names)
-    sample = cache(lambda: _sample(source))
+    sample = cache(lambda: sample_of(source))
     given = {role: getattr(columns, role) for role in ROLES}
     declined = tuple(role for role in ROLES if (given[role] or "").lower() == NONE)
     chosen = {
@@ -41,10 +43,12 @@ def settle(source: Source, columns: Columns) -> Mapping:
             if found := well_known(role, free, profile, timed="time" in chosen):
                 chosen[role] = found
     taken = {*chosen.values(), *named}
+    if "label" not in (*chosen, *declined) and (label := _label_by_values(source, sample, taken)):
+        chosen["label"] = label
     if "time" not in (*chosen, *declined):
         _refuse_overlooked_time(source, sample(), taken)
     if "entity" not in (*chosen, *declined):
-        _refuse_overlooked_entity(source, sample(), taken, chosen.get("time"))
+        _refuse_overlooked_entity(source, sample(), taken, chosen.get("time"), columns.time_format)
     _refuse_giveaways(named, chosen)
 
     features = named or tuple(
@@ -59,6 +63,7 @@ def settle(source: Source, columns: Columns) -> Mapping:
         features=features,
         counters=_counters(features, columns.counters),
         max_gap=columns.max_gap or 1.0,
+        time_format=columns.time_format,
         declined=declined,
     )
 
@@ -95,7 +100,7 @@ def _spelled(source: Source, name: str) -> str:
     return names.find(name, source.names) or name
 
 
-def _sample(source: Source) -> dict[str, pl.Series]:
+def sample_of(source: Source) -> dict[str, pl.Series]:
     """The first values of each column that has any, as text."""
     sample: dict[str, pl.Series] = {}
     wanted = [name for name in dict.fromkeys(source.names) if name]
@@ -111,6 +116,25 @@ def _sample(source: Source) -> dict[str, pl.Series]:
     if not sample:
         raise CellwardError(f"{source.origin} has no rows: export it again.")
     return sample
+
+
+def holds_numbers(text: pl.Series) -> bool:
+    """A column of damaged numbers (13/0, 5%) counts, so that it is refused and not lost."""
+    return _mostly(text, _STARTS_AS_NUMBER) and not _mostly(text, rf"{_DATE}|{_CODE}")
+
+
+def _label_by_values(
+    source: Source, sample: Callable[[], dict[str, pl.Series]], taken: set[str]
+) -> str | None:
+    """A column with a name such as `class`, if it holds 0 and 1 or calls some rows benign."""
+    for name in filter(names.is_label, source.names):
+        if name not in taken and (text := sample().get(name)) is not None:
+            words = text.str.to_lowercase()
+            if words.is_in(("benign", "normal")).any() or (
+                names.key(name) in _TRUTHS and words.is_in(("0", "1", "false", "true")).all()
+            ):
+                return name
+    return None
 
 
 def _mostly(text: pl.Series, pattern: str) -> bool:
@@ -131,7 +155,11 @@ def _refuse_overlooked_time(source: Source, sample: dict[str, pl.Series], taken:
 
 
 def _refuse_overlooked_entity(
-    source: Source, sample: dict[str, pl.Series], taken: set[str], time: str | None
+    source: Source,
+    sample: dict[str, pl.Series],
+    taken: set[str],
+    time: str | None,
+    form: str | None,
 ) -> None:
     """Suspect an identifier that varies, and words or RNTIs that alternate or reset the clock."""
     suspects = [
@@ -139,6 +167,7 @@ def _refuse_overlooked_entity(
         for name, text in sample.items()
         if name not in taken
         and not names.is_label(name)
+        and not _mostly(text, _DATE)
         and (
             names.may_name_subscribers(name)
             or names.key(name).endswith("rnti")
@@ -148,10 +177,11 @@ def _refuse_overlooked_entity(
     if not suspects:
         return
     # The whole table, since the second subscriber may begin anywhere.
-    table = pl.concat(source.batches([*suspects, *filter(None, [time])]))
+    clocks = filter(None, (time, time and names.day_beside(time, source.names)))
+    table = pl.concat(source.batches(list(dict.fromkeys((*suspects, *clocks)))))
     restarts = pl.repeat(False, table.height, eager=True)
     if time:
-        times = Parser(source, Counter()).times(table, time)
+        times = Parser(source, Counter()).times(table, time, form)
         restarts = (times < times.shift()).fill_null(False)
         if restarts.sum() * 2 > table.height:  # Newest first.
             restarts = ~restarts
@@ -187,15 +217,14 @@ def _refuse_giveaways(features: Sequence[str], chosen: dict[str, str]) -> None:
 def _numeric_columns(
     source: Source, sample: dict[str, pl.Series], chosen: dict[str, str]
 ) -> tuple[str, ...]:
-    """A column of damaged numbers (13/0, 5%) counts, so that it is refused and not lost."""
     features = [
         name
         for name, text in sample.items()
         if name not in chosen.values()
         and not (names.is_identifier(name) or names.is_label(name) or names.is_clock(name))
         and not names.are_kin(name, chosen.get("label", ""))
-        and _mostly(text, _STARTS_AS_NUMBER)
-        and not _mostly(text, rf"{_DATE}|^\d+(\.\d+){{3}}$|^\d[A-Za-z]+$")
+        and not (names.is_site(name) or personal.is_coordinate(name))
+        and holds_numbers(text)
     ]
     if not features:
         raise CellwardError(f"{source.origin} has no column of measurements: give --features.")

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from cellward.arrays import Doubles, Flags
+from cellward.arrays import Doubles, Flags, signed_log
 from cellward.errors import CellwardError
 from cellward.settings import Settings
 
@@ -33,10 +33,6 @@ def _no_formula(label: str) -> str:
 _Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
 Label = Annotated[_Name, AfterValidator(_no_formula)]
 Labels = Annotated[tuple[Label, ...], Field(min_length=2, max_length=MOST_LABELS)]
-
-
-def signed_log(values: Doubles) -> Doubles:
-    return np.copysign(np.log1p(np.abs(values)), values)
 
 
 def signed_exp(logs: Doubles) -> Doubles:

@@ -13,12 +13,11 @@ from cellward.alerts.desk import Desk
 from cellward.alerts.incidents import Incident, raising_rows
 from cellward.alerts.records import MAX_PAGE, Filter
 from cellward.alerts.verdicts import Verdict, rows_within
-from cellward.arrays import Doubles, Flags, Indices
+from cellward.arrays import Doubles, Flags, Indices, signed_log
 from cellward.detector.order import ThreatOrder
 from cellward.privacy.plan import Unit
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
-from cellward.threats.card import signed_log
 from cellward.threats.summary import summarise
 
 BENIGN, OTHER, UNKNOWN = "benign surge", "other attack", "unknown"

@@ -1,5 +1,6 @@
-"""Any table of numbers, with or without a column of labels. Every row stays, in its place."""
+"""Any table of numbers, with or without a column of labels. Rows keep their order."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,9 @@ import polars as pl
 from cellward.arrays import Doubles, Indices
 from cellward.errors import CellwardError
 from cellward.telemetry import names
-from cellward.telemetry.formats import open_source, read_errors
-from cellward.telemetry.parsing import as_text
+from cellward.telemetry.formats import file_source, read_errors
+from cellward.telemetry.parsing import Parser
+from cellward.telemetry.settling import holds_numbers, sample_of
 from cellward.telemetry.source import POSITION, Source
 from cellward.threats.card import MOST_LABELS
 
@@ -38,21 +40,24 @@ def read_table(
 ) -> Table:
     """Without `features`, take the numeric columns that are no identifier, time or label."""
     with read_errors(path):
-        source = open_source(path)
+        source = file_source(path)
         # CICFlowMeter writes one of its columns twice.
         header = list(dict.fromkeys(source.names))
         marks = [] if label is None else [_column(label, header, path)]
         if features is None:
-            features = _numeric(source, [name for name in header if name not in marks])
+            features = [name for name in _numeric(source) if name not in marks]
         columns = [_column(name, header, path) for name in features]
         if not columns or len({*columns, *marks}) < len(columns) + len(marks):
             raise CellwardError(
                 f"{path}: name numeric --features, each of them once and without the label."
             )
-        blocks, texts = [], []
+        parser, blocks, texts = Parser(source, Counter()), [], []
         for batch in source.batches([*columns, *marks]):
-            blocks.append(np.column_stack([_numbers(source, batch, name) for name in columns]))
+            if marks:  # A spreadsheet's empty row is no example.
+                batch = batch.filter(pl.any_horizontal(pl.exclude(POSITION).is_not_null()))
+            blocks.append(np.column_stack([parser.readings(batch, name) for name in columns]))
             texts += [_labels(source, batch, name) for name in marks]
+        parser.finish()
     if not sum(map(len, blocks)):
         raise CellwardError(f"{path} has no rows: export it again.")
     labels, position = _numbered(pl.concat(texts)) if texts else ((), np.empty(0, np.int64))
@@ -65,36 +70,20 @@ def _column(name: str, header: Sequence[str], path: Path) -> str:
     return found
 
 
-def _parsed(column: pl.Series) -> pl.Series:
-    plain = column.dtype.is_numeric() or column.dtype == pl.Boolean
-    return (column if plain else as_text(column)).cast(pl.Float64, strict=False)
-
-
-def _numeric(source: Source, header: Sequence[str]) -> list[str]:
-    wanted = [
-        name
-        for name in header
-        if not (names.is_identifier(name) or names.first_found((*names.TIME, *names.LABEL), [name]))
-    ]
-    first = next(source.batches(wanted), None) if wanted else None
-    if first is None or first.is_empty():
-        return wanted
-    # A column with a few stray words is taken, so that they are refused and not passed over.
+def _numeric(source: Source) -> list[str]:
+    sample = sample_of(source)
     return [
-        name for name in wanted if 2 * _parsed(first[name]).count() > as_text(first[name]).count()
+        name
+        for name in dict.fromkeys(source.names)
+        if name in sample
+        and not (
+            names.is_identifier(name) or names.first_found((*names.TIME, *names.LABEL), [name])
+        )
+        and (
+            holds_numbers(sample[name])
+            or sample[name].str.to_lowercase().is_in(("true", "false")).all()
+        )
     ]
-
-
-def _numbers(source: Source, batch: pl.DataFrame, name: str) -> Doubles:
-    numbers = _parsed(batch[name])
-    if (
-        numbers.has_nulls()
-        and (bad := numbers.is_null() & as_text(batch[name]).is_not_null()).any()
-    ):
-        row = bad.arg_true()[0]
-        problem = "is not a plain number: correct it"
-        raise source.refusal(batch[POSITION][row], name, batch[name][row], problem)
-    return numbers.to_numpy()
 
 
 def _labels(source: Source, batch: pl.DataFrame, name: str) -> pl.Series:
@@ -111,5 +100,10 @@ def _numbered(text: pl.Series) -> tuple[tuple[str, ...], Indices]:
         raise CellwardError(
             f"Column {text.name!r} holds {len(labels):,} different label(s): "
             f"name one with 2 to {MOST_LABELS}."
+        )
+    plain = pl.Series(labels).str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    if len(alike := pl.Series(labels).filter(plain.is_duplicated())):
+        raise CellwardError(
+            f"Column {text.name!r} spells one label in several ways, as {alike[0]!r}: choose one."
         )
     return labels, text.cast(pl.Enum(labels)).to_physical().to_numpy().astype(np.int64)

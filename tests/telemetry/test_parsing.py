@@ -8,6 +8,7 @@ TIMES = [
     *("1723896001.7", "1723896001700", "1723896001700000", "1723896001700000999", "1.7238960017e9"),
     *("2024-08-17 12:00:01.7", "2024-08-17T12:00:01.700Z", "2024-08-17 12:00:01.700000+00:00"),
     *("2024-08-17T17:30:01.700000999+0530", "2024/08/17 12:00:01.7", "2024-08-17 12:00:01.7 UTC"),
+    *("17.08.2024 12:00:01.7", "17 Aug 2024 12:00:01.7", "17-Aug-2024 12:00:01.700"),
 ]
 
 
@@ -28,6 +29,25 @@ def test_times_with_and_without_fractions_mix(read):
 def test_a_doubtful_time_is_refused(read, time):
     with pytest.raises(CellwardError, match=f"line 3, column 'time': '{time}'"):
         read(f"time,x\n2024-08-17 12:00:01,1\n{time},1\n")
+
+
+def test_a_day_and_a_time_of_day_in_two_columns_make_one_time(read):
+    table = "Date,Time,x\n2024-08-16,23:59:59,1\n2024-08-17,12:00:01.7,1\n"
+    assert (read(table).time - INSTANT).tolist() == [-43_202_700_000, 0]
+
+
+def test_a_format_settles_day_and_month_and_the_mapping_still_reads_iso(read):
+    first = read("time,x\n8/17/2024 12:00:01.700,1\n", time_format="%m/%d/%Y %H:%M:%S.%f")
+    again = read("time,x\n2024-08-17T12:00:01.7Z,1\n", first.mapping)
+    assert first.time.tolist() == again.time.tolist() == [INSTANT]
+    with pytest.raises(CellwardError, match=r"line 2.*not a time of the form"):
+        read("time,x\n17/8/2024 12:00:01.700,1\n", first.mapping)
+
+
+@pytest.mark.parametrize("time", ["14.03.25 09:00:00", "14/03/25 09:00:00", "14-Mar-25 09:00:00"])
+def test_a_year_of_two_digits_is_refused(read, time):
+    with pytest.raises(CellwardError, match="--time-format"):
+        read(f"time,x\n{time},1\n")
 
 
 def test_a_column_of_spreadsheet_days_is_refused(read):
@@ -87,7 +107,15 @@ def test_labels_may_be_numbers_truth_values_or_words(read):
     assert telemetry.notes["rows without a label read as benign"] == 1
 
 
-@pytest.mark.parametrize("label", ["-1", "0.5", "unknown"])
-def test_a_doubtful_label_is_refused(read, label):
+def test_beside_benign_rows_the_name_of_an_attack_is_an_attack(read):
+    telemetry = read("x,class\n1,Port Scan\n1,BENIGN\n1,Bot\n")
+    assert telemetry.attack.tolist() == [True, False, True]
+    assert telemetry.notes["rows with a label such as 'Port Scan' read as attacks"] == 2
+
+
+@pytest.mark.parametrize(
+    "labels", ["-1", "0.5", "video", "0 video", "benign unknown", "benign benign."]
+)
+def test_a_doubtful_label_is_refused(read, labels):
     with pytest.raises(CellwardError, match="is not a label"):
-        read(f"x,label\n1,{label}\n")
+        read("x,label\n" + "".join(f"1,{label}\n" for label in labels.split()))

@@ -18,6 +18,18 @@ def test_default_features_leave_out_identifiers_labels_and_clocks(read):
     assert mapping.features == ("cqi", "valid")
 
 
+def test_places_and_parts_of_the_network_are_no_default_features(read):
+    table = "Latitude,Longitude,gNB,NR-ARFCN,class,ul_lat\n48.1,11.5,1,632628,eMBB,9\n"
+    mapping = read(table).mapping
+    assert (mapping.features, mapping.label) == (("ul_lat",), None)
+
+
+def test_a_feature_that_only_grows_is_pointed_out(read):
+    table = "time,sent,cqi\n" + "".join(f"{n},{n * n},{n % 15}\n" for n in range(99))
+    assert [note.split("'")[1] for note in read(table).notes if "--counters" in note] == ["sent"]
+    assert not any("--counters" in note for note in read(table, counters=["sent"]).notes)
+
+
 @pytest.mark.parametrize("name", ["Fault_On", "supi", "rnti", "beam_id", "attack_type", "CQI"])
 def test_a_label_an_identifier_or_a_repeat_is_refused_as_a_feature(read, name):
     with pytest.raises(CellwardError, match="take it out of --features"):

@@ -24,6 +24,9 @@ def test_flow_records_are_read_with_their_padding_and_infinities(table):
         ("a,label\n1,x\n2,y\nmany,x\n", "line 4, column 'a'"),
         ("a,label\n1,x\n2,\n", "line 3.*no label"),
         ("a,label\n1,x\n2,x\n", "1 different label"),
+        ("a,label\n1,x\n2,X\n3,y\n", "one label in several ways"),
+        ('a,b,label\n"1,234.5",1,x\n"2,345.6",1,y\n', "line 2, column 'a'"),
+        ("a;label\n1.234;x\n2.345;y\n", "thousands separator"),
         ("a,b\n1,2\n", "no column 'label'"),
         ("a,label\n", "no rows"),
         ("a,label\nword,x\nother,y\n", "numeric --features"),
@@ -33,6 +36,11 @@ def test_a_table_that_cannot_be_used_is_refused_with_the_place(tmp_path, text, p
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(CellwardError, match=problem):
         read_table(tmp_path / "t.csv", label="label")
+
+
+def test_a_spreadsheet_with_decimal_commas_loses_no_column(tmp_path):
+    (tmp_path / "t.csv").write_text("a;b;label\n0,5;−2;x\n;;\n1,250;3;y\n", encoding="utf-8")
+    assert read_table(tmp_path / "t.csv", label="label").values.tolist() == [[0.5, -2], [1.25, 3]]
 
 
 def test_infinity_is_the_end_of_the_range_and_a_finite_value_beyond_it_is_refused(classifier):

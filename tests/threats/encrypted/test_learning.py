@@ -3,9 +3,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from typer.testing import CliRunner
 
+from cellward.arrays import signed_log
 from cellward.cli.main import app
 from cellward.errors import CellwardError
-from cellward.threats.card import signed_log
 from cellward.threats.classifier import Classifier
 from cellward.threats.encrypted import learning
 from cellward.threats.encrypted.keys import PublicKeys, SecretKey
