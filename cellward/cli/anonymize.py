@@ -20,6 +20,10 @@ def anonymize(
     time: Annotated[
         str | None, Option(metavar="COL", help="Times.", rich_help_panel=_COLUMNS)
     ] = None,
+    time_format: Annotated[
+        str | None,
+        Option(metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M:%S'.", rich_help_panel=_COLUMNS),
+    ] = None,
     entity: Annotated[
         str | None, Option(metavar="COL", help="The subscriber.", rich_help_panel=_COLUMNS)
     ] = None,
@@ -91,7 +95,9 @@ def anonymize(
         locations=saved.locations.changed(**_given(epsilon=epsilon, trace_epsilon=trace_epsilon)),
     )
     with terminal.progress() as progress:
-        facts = anonymising.anonymize(data, out, saved.changed(**flags), progress=progress)
+        facts = anonymising.anonymize(
+            data, out, saved.changed(**flags), time_format=time_format, progress=progress
+        )
     terminal.show_facts(facts)
 
 

@@ -2,6 +2,7 @@
 
 import secrets
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,11 @@ from cellward.privacy.pseudonyms import Pseudonyms
 from cellward.privacy.secret import own_secret
 from cellward.studies.data import Place, refuse_to_overwrite
 from cellward.studies.progress import SILENT, Progress
-from cellward.telemetry import names, ncsrd, personal
-from cellward.telemetry.formats import read_errors
+from cellward.telemetry import names, ncsrd, personal, strays
+from cellward.telemetry.formats import file_source, read_errors
 from cellward.telemetry.influx import pivoted
 from cellward.telemetry.parsing import Parser
 from cellward.telemetry.profiles import NCSRD, recognise
-from cellward.telemetry.reading import file_source
 from cellward.telemetry.settling import require, well_known
 from cellward.telemetry.source import POSITION, Source
 
@@ -28,7 +28,12 @@ _ENDINGS = (".csv", ".csv.gz", ".parquet", ".jsonl")
 
 
 def anonymize(
-    data: Place, out: Place, settings: Anonymisation | None = None, *, progress: Progress = SILENT
+    data: Place,
+    out: Place,
+    settings: Anonymisation | None = None,
+    *,
+    time_format: str | None = None,
+    progress: Progress = SILENT,
 ) -> dict[str, str]:
     """Write the copy to `out`, whole or not at all, and say what was done to it."""
     settings, out = settings or Anonymisation(), Path(out)
@@ -38,7 +43,7 @@ def anonymize(
     progress.stage("Reading")
     with read_errors(data):
         source = pivoted(file_source(Path(data)))
-        copy = _Copy(source, settings)
+        copy = _Copy(source, settings, time_format)
     progress.stage("Anonymising")
     table = copy.anonymised()
     progress.stage("Writing")
@@ -58,7 +63,7 @@ def anonymize(
 class _Copy:
     """The whole table in memory, since crowds, traces and stray identifiers span all of it."""
 
-    def __init__(self, source: Source, settings: Anonymisation) -> None:
+    def __init__(self, source: Source, settings: Anonymisation, time_format: str | None) -> None:
         self._source, self._settings = source, settings
         self.facts: dict[str, str] = {}
         dropped = self._named(*settings.drop)
@@ -74,16 +79,12 @@ class _Copy:
         for name, column in self._columns.items():
             if column.dtype.is_nested() or column.dtype == pl.Binary:
                 raise CellwardError(f"{name!r} cannot be searched for identifiers: --drop it.")
-        self._time, self._entity = self._role("time"), self._role("entity")
-        self._times = pl.zeros(self._raw.height, pl.Int64, eager=True)
-        if self._time:
-            self._times = self._parser.times(self._raw, self._time)
-        elif settings.rotation:
-            raise CellwardError("Pseudonyms rotate by the rows' times: name their column, --time.")
+        self._entity = self._role("entity")
+        self._time, self._times = self._clock(time_format)
         self._owner = np.zeros(self._raw.height, np.int64)
         if self._entity:
-            who = self._parser.identifiers(self._raw, self._entity)
-            self._owner = masking.classes(who.to_frame())
+            who = self._raw.with_columns(strays.without_point(self._raw[self._entity]))
+            self._owner = masking.classes(self._parser.identifiers(who, self._entity).to_frame())
 
     def anonymised(self) -> pl.DataFrame:
         settings = self._settings
@@ -91,9 +92,12 @@ class _Copy:
         if self._entity in kept:
             raise CellwardError(f"{self._entity!r} names the subscribers, and cannot be kept.")
         pairs = personal.place_pairs(name for name in self._columns if name not in kept)
-        identifiers, values = self._identifiers(kept)
+        identifiers = self._identifiers(kept)
+        known = strays.Known(self._raw[name] for name in identifiers)
+        if known.in_names(list(self._columns)):
+            raise CellwardError("A column's name holds an identifier: rename it, or --drop it.")
         self._settle_labels()
-        self._redact([n for n in self._columns if n not in (*identifiers, self._time)], values)
+        self._redact([n for n in self._columns if n not in (*identifiers, self._time)], known)
         self._blur(pairs)
         general = self._generalise(identifiers)
         self._rename([n for n in identifiers if n in self._columns and n not in general])
@@ -112,30 +116,40 @@ class _Copy:
             return self._named(given)[0]
         return well_known(role, self._source.names, recognise(self._source.names), timed=True)
 
-    def _identifiers(self, kept: list[str]) -> tuple[list[str], pl.Series]:
-        """The columns that hold identifiers, and all their values. Dropped columns count."""
-        given = [self._entity, *self._named(*self._settings.identifiers)]
-        flat = [c for c in self._raw.drop(POSITION) if not c.dtype.is_nested()]
-        free = [c for c in flat if c.dtype != pl.Binary and c.name not in (*kept, self._time)]
-        known = [
-            personal.spelled(c) for c in free if c.name in given or personal.is_personal(c.name)
+    def _clock(self, form: str | None) -> tuple[str | None, pl.Series]:
+        """The time column and its microseconds. One that no rule needs may be unreadable."""
+        settings, name = self._settings, self._role("time")
+        needed = settings.rotation or settings.time or form or name in self._named(*settings.bins)
+        if name:
+            with suppress(*(() if needed else (CellwardError,))):
+                return name, self._parser.times(self._raw, name, form)
+        elif settings.rotation:
+            raise CellwardError("Pseudonyms rotate by the rows' times: name their column, --time.")
+        return None, pl.zeros(self._raw.height, pl.Int64, eager=True)
+
+    def _identifiers(self, kept: list[str]) -> list[str]:
+        """The columns that hold identifiers. Dropped columns count."""
+        settings = self._settings
+        given = [self._entity, *self._named(*settings.identifiers)]
+        free = [
+            column
+            for column in self._raw
+            if column.name not in (*kept, self._time, POSITION)
+            and not (column.dtype.is_nested() or column.dtype == pl.Binary)
         ]
-        named, values = {column.name for column in known}, _all_of(known)
-        known += [
-            personal.spelled(column)
-            for column in free
-            if column.name not in named
-            and not personal.is_place(column.name)
-            and personal.holds_identifiers(column, known, values)
-        ]
-        if not known and not self._entity:
+        found = {c.name: c for c in free if c.name in given or personal.is_personal(c.name)}
+        free = [c for c in free if c.name not in found and not personal.is_place(c.name)]
+        known = strays.Known(found.values())
+        found |= {column.name: column for column in free if known.fill(column)}
+        if not found and not self._entity:
             raise CellwardError(f"{self._source.origin} has no known identifier: give --entity.")
-        values = _all_of(known)
-        header = pl.Series(list(self._columns))
-        hidden = personal.redacted(header, values.filter(values.str.len_chars() > 6))
-        if (hidden != header).any():
-            raise CellwardError("A column's name holds an identifier: rename it, or --drop it.")
-        return [column.name for column in known], values
+        owner = self._owner
+        if not self._entity:  # The most lasting identifier stands in for it.
+            owner = masking.classes(min(found.values(), key=pl.Series.n_unique).to_frame())
+        # For these the check of k-anonymity answers.
+        ruled = self._named(*settings.bins, *settings.prefixes, *settings.quasi)
+        others = [column for column in free if column.name not in (*found, *ruled)]
+        return [*found, *strays.singling_out(others, owner, found.values())]
 
     def _settle_labels(self) -> None:
         """Who took part in one of NCSRD's attacks can be told only from the raw IMEISV."""
@@ -145,21 +159,22 @@ class _Copy:
             return
         marked = self._parser.labels(self._raw, number)
         malicious = self._parser.labels(self._raw, flag) if flag else 1
-        devices = personal.spelled(self._raw[imeisv])
+        devices = strays.spelled(self._raw[imeisv])
         own = ncsrd.kind_by_number(pl.lit(devices), pl.lit(marked), pl.lit(malicious))
         if (changed := pl.select(own).to_series() != marked).any():
             self._columns[number] = marked.set(changed.fill_null(False), 0)
             self.facts["Labels"] = f"{number} is now 0 in {changed.sum():,} rows of bystanders"
 
-    def _redact(self, columns: list[str], values: pl.Series) -> None:
+    def _redact(self, columns: list[str], known: strays.Known) -> None:
         counts = []
         for name in columns:
-            column = self._columns[name]
-            if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-                self._columns[name] = personal.redacted(column, values)
-                if count := (self._columns[name] != column.cast(pl.String)).sum():
-                    counts.append(f"{name} ({count:,} rows)")
-        self.facts["Identifiers cut from text"] = ", ".join(counts) or "none found"
+            before = self._columns[name]
+            self._columns[name] = after = known.cut_from(before)
+            if count := after.ne_missing(before.cast(after.dtype)).sum():
+                counts.append(f"{name} ({count:,} rows)")
+        self.facts["Identifiers cut from"] = ", ".join(counts) or "no other column"
+        if worded := [name for name in columns if strays.holds_words(self._columns[name])]:
+            self.facts["Words that stay"] = f"{', '.join(worded)}: --drop any that name people"
 
     def _blur(self, pairs: list[tuple[str, str]]) -> None:
         budget = self._settings.locations
@@ -210,7 +225,7 @@ class _Copy:
                 done.append(name)
         for given, length in self._settings.prefixes.items():
             for name in self._named(given, written=True):
-                text = personal.spelled(self._columns[name])
+                text = strays.spelled(self._columns[name])
                 if name in identifiers and (text.str.len_chars() <= length).any():
                     raise CellwardError(f"A prefix of {length} leaves {name!r} whole: lower it.")
                 self._columns[name] = masking.shortened(text, length)
@@ -222,7 +237,7 @@ class _Copy:
         key = own_secret(settings.key) if settings.key else secrets.token_hex(32)
         renamer = masking.Renamer(Pseudonyms(key, settings.rotation))
         for name in columns:
-            self._columns[name] = renamer.renamed(personal.spelled(self._raw[name]), self._times)
+            self._columns[name] = renamer.renamed(strays.spelled(self._raw[name]), self._times)
         self.facts["Pseudonyms"] = ", ".join(columns) or "none"
         self.facts["Key"] = str(settings.key or "made for this file and forgotten")
         if hours := settings.rotation_hours:
@@ -251,7 +266,3 @@ class _Copy:
             "subscribers still have a set of combinations that is theirs alone"
         )
         return table.filter(safe)
-
-
-def _all_of(columns: list[pl.Series]) -> pl.Series:
-    return pl.concat([pl.Series(dtype=pl.String), *(c.unique() for c in columns)]).drop_nulls()

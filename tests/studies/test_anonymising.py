@@ -55,6 +55,75 @@ def test_no_raw_identifier_survives_in_any_column(copy, ending):
     assert out["up"].cast(pl.Float64).equals(TABLE["up"])
 
 
+NAMES = ["Müller", "Okafor", "Nguyen", "Rossi", "Dubois"]
+NAMES = [f"{first} {last}" for first in ("Anna", "Björn", "Chidi", "Dana") for last in NAMES]
+UNNAMED = {
+    "a person": NAMES,
+    "an ICCID": [8949_0200_0012_3456_000 + n for n in range(20)],
+    "a phone number": [f"0171{2345600 + n}" for n in range(20)],
+    "a spaced phone number": [f"+49 171 23456{n:02}" for n in range(20)],
+    "the end of the IMSI": [int(imsi[-9:]) for imsi in IMSIS[:20]],
+    "an IMEI as a float": [352099001761400.0 + n for n in range(20)],
+    "an IMEI with an exponent": [f"3.520990017614{n:02}E+14" for n in range(20)],
+    "a customer number": [70_001 + n for n in range(20)],
+    "an address as a number": [170_721_282 + n for n in range(20)],
+    "a TMSI in hexadecimal": [f"c0a1b2{n:02x}" for n in range(20)],
+    "a UUID": [f"123e4567-e89b-12d3-a456-4266141740{n:02}" for n in range(20)],
+}
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet"])
+def test_identifiers_are_found_under_names_that_tell_nothing(copy, ending):
+    columns = {f"c{n}": pl.Series(values)[WHO] for n, values in enumerate(UNNAMED.values())}
+    out = copy(TABLE.with_columns(**columns, peer=4917100000000 + pl.int_range(200)), ending)
+    for what, name in zip((*UNNAMED, "who was called"), (*columns, "peer"), strict=True):
+        assert out[name].str.contains(r"^[0-9a-f]{32}$").all(), what
+
+
+REMARKS = {
+    "imsi 001 01 01234 00003 is slow": "1234",
+    "saved as ue_10.45.0.2_log.pcap": "45.0",
+    "sheet says 1010123400003": "1234",
+    "msin 123400003 again": "1234",
+    "suci-0-001-01-0000-0-0-0123499999": "99999",
+    "IMEI 35-209900-176148-1": "176148",
+    "call (555) 123-4567 or 555.123.4567": "4567",
+    "call +49 171 998877": "998877",
+    "mac aabb.ccdd.ee01 or AABBCCDDEE01": "ee01",
+    "from [fe80::1ff:fe23:4567]:443": "fe23",
+    "rnti=0x4601 released": "4601",
+    "/login?u=eve%40example.org": "eve",
+    "at 48.137430, 11.575490": "13743",
+    "ask Mrs MÜLLER": "müller",
+    "310150123456789": "12345",
+}
+
+
+def test_identifiers_are_cut_from_free_text_however_they_are_written(copy):
+    harmless = ["2025-03-14 09:00:01.123456", "gain 0.12345678901 dB on n78", "4096 PRBs"]
+    remarks = pl.Series([*REMARKS, *harmless] * 12)[:200]
+    out = copy(TABLE.with_columns(remark=remarks, tester=pl.Series(NAMES)[WHO]))["remark"]
+    for cleaned, part in zip(out, REMARKS.values(), strict=False):
+        assert part not in cleaned.lower()
+    assert out[len(REMARKS) :][:3].to_list() == harmless
+    assert copy.facts["Words that stay"].startswith("remark:")
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet"])
+def test_readings_stay_but_for_an_identifier_among_them(copy, ending):
+    step = pl.int_range(200)
+    table = TABLE.with_columns(
+        time=pl.lit("3/4/25 9:00"),
+        start=1_700_000_000_000_000 + step,
+        tx_bytes=10**14 + step,
+        model=pl.Series(["Pixel", "Quectel", "iPhone"])[WHO % 3],
+        queue=pl.when(step == 7).then(310150123456789).otherwise(step * 1000),
+    )
+    raw, out = table.cast(pl.String), copy(table, ending)
+    assert out.drop("imsi", "queue").equals(raw.drop("imsi", "queue"))
+    assert out["queue"].equals(raw["queue"].scatter(7, None))
+
+
 def test_a_dropped_column_is_still_searched_for_in_the_others(copy):
     table = TABLE.with_columns(user=pl.lit("alice"), note=pl.lit("by Alice"))
     assert set(copy(table, drop=["user"])["note"]) == {"by [identifier]"}
