@@ -4,6 +4,9 @@ A quarter of ordinary scores lie below the lower quartile that was stored with t
 Attackers leave the others where they were, so that quarter empties only if more than nine in ten
 subscribers change. Each span of time is judged against the stored quartiles, never against the
 span before, so nothing is learnt that an attacker could lead upwards step by step.
+
+Scores cannot tell a change of the telemetry from an attack by everybody. So where most windows
+alert, the report says that it may be either, and is not one to train on.
 """
 
 from dataclasses import dataclass, field
@@ -12,14 +15,18 @@ from datetime import datetime
 import numpy as np
 
 from cellward.alerts.incidents import moment
+from cellward.alerts.records import Severity
 from cellward.arrays import Floats, Indices
 from cellward.detector.threshold import Threshold
 from cellward.settings import Settings
 from cellward.telemetry.table import Telemetry
 
+DRIFT = "drift"
+"""The kind of an edge's notice of it."""
 FEWEST_SUBSCRIBERS = 30
 """Among fewer, a shift of all cannot be told from an attack by a handful."""
 _UNMOVED = 0.025
+_MOST = 0.75
 _SPANS_REMEMBERED = 256
 
 
@@ -29,11 +36,26 @@ class Drift(Settings):
     threshold: float
     """The highest that a score had to pass, in this time, to count towards an incident."""
 
+    alerting: float = 0
+    """The highest share of a span's windows that were above the stored threshold."""
+
+    @property
+    def severity(self) -> Severity:
+        """A growth of ordinary traffic leaves the quiet subscribers under the threshold."""
+        return "critical" if self.alerting >= _MOST else "high"
+
     def __str__(self) -> str:
+        time = f"From {self.start:%Y-%m-%d %H:%M:%S} to {self.end:%Y-%m-%d %H:%M:%S} UTC"
+        counted = f"only those above up to {self.threshold:.4g} counted towards incidents"
+        if self.severity == "critical":
+            return (
+                f"{time} up to {self.alerting:.0%} of all scores were alerts, and {counted}. "
+                "Either nearly all subscribers attack, or the telemetry has changed: find out "
+                "which before you train on it."
+            )
         return (
-            f"From {self.start:%Y-%m-%d %H:%M:%S} to {self.end:%Y-%m-%d %H:%M:%S} UTC nearly all "
-            f"subscribers' scores had risen, and only those above up to {self.threshold:.4g} "
-            "counted towards incidents. Unless all of them attack, train on recent data."
+            f"{time} nearly all subscribers' scores had risen, and {counted}. "
+            "Unless all of them attack, train on recent data."
         )
 
 
@@ -85,11 +107,12 @@ class DriftWatch:
         lower, upper = np.quantile(scores, [0.25, 0.75]).tolist()
         self._raised[span] = raised = upper + max(usual - usual_upper, 1.5 * (upper - lower))
         start, end = moment((span - 1) * self._span), moment((span + 1) * self._span)
+        alerting = float(np.mean(scores > usual))
         if self.drifts and self.drifts[-1].start <= end and self._joins(start):
             last = self.drifts.pop()
             start, end = min(last.start, start), max(last.end, end)
-            raised = max(last.threshold, raised)
-        self.drifts.append(Drift(start=start, end=end, threshold=raised))
+            raised, alerting = max(last.threshold, raised), max(last.alerting, alerting)
+        self.drifts.append(Drift(start=start, end=end, threshold=raised, alerting=alerting))
 
     def _joins(self, start: datetime) -> bool:
         """A shift near the limit comes and goes; a pause of under five windows does not end it."""

@@ -27,12 +27,11 @@ from cellward.alerts.sinks.disclosure import Disclosure
 from cellward.alerts.sinks.stix import Stix
 from cellward.alerts.sinks.topic import Topic
 from cellward.alerts.sinks.webhook import Webhook
-from cellward.alerts.store import IncidentStore
+from cellward.alerts.store import STORE, IncidentStore
 from cellward.errors import CellwardError
 from cellward.privacy.pseudonyms import Pseudonyms
 from cellward.privacy.secret import own_secret, read_secret
 
-STORE = "incidents.sqlite"
 API_TOKEN = "api.token"
 PSEUDONYM_KEY = "pseudonym.key"
 TIDY_SECONDS = 5.0

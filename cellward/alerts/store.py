@@ -6,9 +6,10 @@ from cellward.alerts import outbox, queries, triage
 from cellward.alerts.database import Transaction
 from cellward.alerts.desk import Desk
 from cellward.alerts.incidents import Incident, micros, moment
-from cellward.alerts.records import Notice, ReplicaStatus, Rules, Severity, WatchList
+from cellward.alerts.records import SEVERITIES, Notice, ReplicaStatus, Rules, Severity, WatchList
 from cellward.alerts.verdicts import Verdict
 
+STORE = "incidents.sqlite"
 _DAY = 86_400_000_000
 _STALE_STATUS = _DAY // 24
 _MOST_DELETED = 5000
@@ -54,14 +55,19 @@ class IncidentStore(Desk):
             triage.review(db, changed)
 
     def raise_notice(self, kind: str, message: str, severity: Severity = "high") -> None:
-        """Report trouble with the edge. Sinks hear of a `kind` once until it is cleared."""
+        """Report trouble with the edge. Sinks hear of a `kind` once, and if it grows graver."""
         with self.database.writing() as db:
-            if kind not in db.shelf("notice"):
-                notice = Notice.checked(
-                    kind=kind, message=message, severity=severity, start=db.now, active=True
-                )
-                db.shelve("notice", kind, notice.model_dump_json())
-                outbox.post(db, "opened", notice)
+            known = next((one for one in queries.notices(db) if one.kind == kind), None)
+            if known and SEVERITIES.index(severity) <= SEVERITIES.index(known.severity):
+                return
+            start = known.start if known else db.now
+            notice = Notice.checked(
+                kind=kind, message=message, severity=severity, start=start, active=True
+            )
+            db.shelve("notice", kind, notice.model_dump_json())
+            outbox.post(
+                db, "updated" if known else "opened", notice, known.severity if known else None
+            )
 
     def clear_notice(self, kind: str) -> None:
         with self.database.writing() as db:

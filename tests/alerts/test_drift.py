@@ -47,6 +47,7 @@ def test_a_shift_of_everyone_is_one_drift_and_few_incidents(scored):
     scores = scored(**SHIFT)
     (drift,) = scores.drifts
     assert timedelta(minutes=4) < drift.start - LATER.start < timedelta(minutes=8)
+    assert drift.severity == "high"
     assert len(unwatched(scores)) > 50
     assert len(scores.incidents) < len(unwatched(scores)) / 5
 
@@ -55,6 +56,12 @@ def test_a_mass_attack_is_no_drift(scored):
     scores = scored(attacks=FLOODS, attacker_share=0.75, attack_at=5, attack_minutes=15)
     assert scores.drifts == []
     assert len(accused(scores) & attackers(scores)) >= 0.95 * 300
+
+
+def test_an_attack_by_everyone_is_critical_and_not_one_to_train_on(scored):
+    (drift,) = scored(attacks=FLOODS, attacker_share=0.95, attack_at=5, attack_minutes=15).drifts
+    assert drift.severity == "critical"
+    assert "Either nearly all subscribers attack" in str(drift)
 
 
 def test_a_slow_attack_does_not_lead_the_threshold_upwards(scored):
