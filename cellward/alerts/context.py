@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from cellward.alerts.incidents import Incident, micros, moment
-from cellward.arrays import Doubles, Indices
+from cellward.arrays import Doubles, Floats, Indices
 from cellward.detector.explain.expectation import expected_rows
 from cellward.detector.model import Model
 from cellward.settings import Settings
@@ -16,7 +16,7 @@ from cellward.telemetry.windows import window_ends
 BEFORE = timedelta(minutes=30)
 AFTER = timedelta(minutes=10)
 MAX_POINTS = 2000
-_PEER_POINTS = 200
+_PEER_POINTS, _PEER_ROWS = 200, 200_000
 
 
 class Band(Settings):
@@ -71,8 +71,9 @@ def context_of(
     if telemetry.cell is not None and own.cell is not None:
         at_raising = np.searchsorted(own.time[:-1], micros(incident.raised))
         near &= telemetry.cell == own.cell[at_raising]
-    peers = telemetry.take(near & ~mine)
-    peer_times, bands = _bands(peers, len(shown))
+    peers = np.flatnonzero(near & ~mine)
+    drawn = np.random.default_rng(0).choice(peers, min(len(peers), _PEER_ROWS), replace=False)
+    peer_times, bands = _bands(telemetry.time[drawn], telemetry.values[drawn], len(shown))
     kpis = list(enumerate(telemetry.mapping.features))
     return Context(
         times=[moment(time) for time in own.time[shown].tolist()],
@@ -80,7 +81,7 @@ def context_of(
         threshold=threshold,
         actual={kpi: own.values[shown, column].tolist() for column, kpi in kpis},
         expected={kpi: _listed(foreseen[shown, column]) for column, kpi in kpis},
-        peer_count=len(np.unique(peers.subscriber)),
+        peer_count=int(np.count_nonzero(np.bincount(telemetry.subscriber[peers]))),
         peer_times=peer_times,
         peers={
             kpi: Band(**dict(zip(Band.model_fields, bands[:, :, column].T.tolist(), strict=True)))
@@ -98,17 +99,16 @@ def _peaks(scores: Doubles) -> Indices:
     return np.array([rows[np.argmax(ranked[rows])] for rows in stretches])
 
 
-def _bands(peers: Telemetry, points: int) -> tuple[list[datetime], Doubles]:
-    """The middle of each stretch of time, and its (stretches, 3, features) percentiles."""
-    if not len(peers.time):
-        return [], np.empty((0, 3, peers.values.shape[1]))
-    order = np.argsort(peers.time)
-    time = peers.time[order]
-    width = (time[-1] - time[0]) // min(points, _PEER_POINTS) + 1
-    stretches = np.split(order, np.flatnonzero(np.diff((time - time[0]) // width)) + 1)
+def _bands(time: Indices, values: Floats, points: int) -> tuple[list[datetime], Doubles]:
+    """Of (rows,) times and their values: each stretch's middle, and its (3, KPIs) percentiles."""
+    if not len(time):
+        return [], np.empty((0, 3, values.shape[1]))
+    order = np.argsort(time)
+    width = np.ptp(time) // min(points, _PEER_POINTS) + 1
+    stretches = np.split(order, np.flatnonzero(np.diff((time[order] - time.min()) // width)) + 1)
     return (
-        [moment(int(peers.time[rows[len(rows) // 2]])) for rows in stretches],
-        np.array([np.percentile(peers.values[rows], [10, 50, 90], axis=0) for rows in stretches]),
+        [moment(int(time[rows[len(rows) // 2]])) for rows in stretches],
+        np.array([np.percentile(values[rows], [10, 50, 90], axis=0) for rows in stretches]),
     )
 
 

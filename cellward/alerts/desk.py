@@ -55,12 +55,14 @@ class Desk:
             ids = db.execute("SELECT id FROM campaigns ORDER BY last DESC LIMIT 200").fetchall()
             return [queries.one_campaign(db, id) for (id,) in ids]
 
-    def history(self, id: str | None = None) -> list[Action]:
-        """The last 1,000 actions on one incident, or on anything, oldest first."""
+    def history(self, id: str | None = None, offset: int = 0) -> list[Action]:
+        """1,000 actions before the last `offset`, on one incident or on anything, oldest first."""
         where = "true" if id is None else "subject = :id"
         with self.database.reading() as db:
-            query = f"SELECT json FROM actions WHERE {where} ORDER BY rowid DESC LIMIT 1000"
-            rows = db.execute(query, {"id": id}).fetchall()
+            rows = db.execute(
+                f"SELECT json FROM actions WHERE {where} ORDER BY rowid DESC LIMIT :offset, 1000",
+                {"id": id, "offset": offset},
+            ).fetchall()
         return [Action.model_validate_json(text) for (text,) in reversed(rows)]
 
     def set_state(self, ids: Sequence[str], state: State, actor: str, comment: str = "") -> None:

@@ -100,19 +100,22 @@ def as_incidents(episodes: Episodes, subscribers: Sequence[str]) -> list[Inciden
 
 def raising_rows(incidents: Sequence[Incident], telemetry: Telemetry, window: int) -> Indices:
     """(incidents,) the row that ends the window which raised each, or -1 if that window is gone."""
-    position = {name: index for index, name in enumerate(telemetry.subscribers)}
-    bounds = np.searchsorted(telemetry.subscriber, np.arange(len(position) + 1))
     rows = np.full(len(incidents), -1)
-    for index, incident in enumerate(incidents):
-        if (owner := position.get(incident.entity)) is not None:
-            time, raised = (
-                telemetry.time[bounds[owner] : bounds[owner + 1]],
-                micros(incident.raised),
-            )
-            row = np.searchsorted(time, raised)
-            if window - 1 <= row < len(time) and time[row] == raised:
-                rows[index] = bounds[owner] + row
+    owned = rows_of_each(telemetry, [incident.entity for incident in incidents])
+    for index, (incident, own) in enumerate(zip(incidents, owned, strict=True)):
+        time, raised = telemetry.time[own], micros(incident.raised)
+        row = np.searchsorted(time, raised)
+        if window - 1 <= row < len(time) and time[row] == raised:
+            rows[index] = own.start + row
     return rows
+
+
+def rows_of_each(telemetry: Telemetry, entities: Sequence[str]) -> list[slice]:
+    """Empty for a subscriber that `telemetry` does not know."""
+    position = {name: index for index, name in enumerate(telemetry.subscribers)}
+    owners = np.array([position.get(entity, -1) for entity in entities], np.int64)
+    first, stop = np.searchsorted(telemetry.subscriber, [owners, owners + 1]).tolist()
+    return list(map(slice, first, stop))
 
 
 def moment(microseconds: int) -> datetime:

@@ -16,11 +16,19 @@ from cellward.alerts.records import (
 )
 
 ACTIVE = "(state IN ('open', 'acknowledged') AND ongoing)"
-SILENCED = """EXISTS (
-    SELECT 1 FROM silences s
-    WHERE (s.entity IS NULL OR s.entity = i.entity) AND (s.cell IS NULL OR s.cell = i.cell)
-    AND iif(s.maintenance, s.start <= i.start AND i.last < s.until,
-            s.start <= :now AND :now < s.until))"""
+# SQLite answers the first three tests from sets that it builds once, and so spares most incidents
+# a pass over all silences.
+SILENCED = """iif(
+    i.entity IN (SELECT entity FROM silences)
+    OR i.cell IN (SELECT cell FROM silences WHERE entity IS NULL)
+    OR EXISTS (SELECT 1 FROM silences WHERE entity IS NULL AND cell IS NULL),
+    EXISTS (
+        SELECT 1 FROM silences s
+        WHERE (s.entity IS NULL OR s.entity = i.entity) AND (s.cell IS NULL OR s.cell = i.cell)
+        AND iif(s.maintenance, s.start <= i.start AND i.last < s.until,
+                s.start <= :now AND :now < s.until)),
+    0)"""
+_ORDERS = {"newest": "raised DESC, id", "gravest": "severity DESC, raised DESC, id"}
 _CONDITIONS = {
     "states": "state IN (SELECT value FROM json_each(:states))",
     "severities": "severity IN (SELECT value FROM json_each(:severities))",
@@ -59,8 +67,12 @@ def page(db: Transaction, wanted: Filter) -> Page:
         "now": db.micros,
     }
     (total,) = db.execute(f"SELECT count(*) FROM incidents i WHERE {condition}", values).fetchone()
-    newest = f"{condition} ORDER BY raised DESC, id LIMIT :limit OFFSET :offset"
-    return Page(incidents=incidents_where(db, newest, **values), total=total)
+    # Whole rows are slow to sort, so their numbers are chosen first.
+    order = f"ORDER BY {_ORDERS[wanted.order]}"
+    chosen = f"SELECT rowid FROM incidents i WHERE {condition} {order} LIMIT :limit OFFSET :offset"
+    return Page(
+        incidents=incidents_where(db, f"rowid IN ({chosen}) {order}", **values), total=total
+    )
 
 
 def one_campaign(db: Transaction, id: str) -> Campaign:

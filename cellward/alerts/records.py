@@ -84,13 +84,14 @@ class Filter(Settings):
     silenced: bool | None = None
     since: AwareDatetime | None = None
     until: AwareDatetime | None = None
+    order: Literal["newest", "gravest"] = "newest"
+    """Which come first. Among equally severe ones it is the newest."""
     limit: int = Field(default=500, ge=0, le=MAX_PAGE)
     offset: int = Field(default=0, ge=0, lt=2**62)
 
 
 class Page(Settings):
     incidents: list[StoredIncident]
-    """Newest first."""
     total: int
 
 
@@ -102,6 +103,11 @@ class Action(Settings):
     action: str
     subject: str
     comment: Comment = ""
+
+    @property
+    def on_incident(self) -> bool:
+        """Whether `subject` is an incident's id."""
+        return self.action in ("comment", *get_args(State))
 
 
 class Silence(Settings):

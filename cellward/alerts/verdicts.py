@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
-from cellward.alerts.incidents import micros
+from cellward.alerts.incidents import micros, rows_of_each
 from cellward.arrays import Flags
 from cellward.settings import Settings
 from cellward.telemetry.table import Telemetry
@@ -23,16 +23,13 @@ class Verdict(Settings):
 
 def rows_within(telemetry: Telemetry, verdicts: Iterable[Verdict], lead: int = 0) -> Flags:
     """(rows,) inside a verdict's span, or among the subscriber's `lead` rows before that."""
-    position = {name: index for index, name in enumerate(telemetry.subscribers)}
-    bounds = np.searchsorted(telemetry.subscriber, np.arange(len(position) + 1))
-    inside = np.zeros(len(telemetry.time), bool)
-    for verdict in verdicts:
-        if (owner := position.get(verdict.entity)) is not None:
-            own = slice(bounds[owner], bounds[owner + 1])
-            span = [micros(verdict.start), micros(verdict.end) + 1]
-            first, stop = np.searchsorted(telemetry.time[own], span)
-            if first < stop:
-                inside[own][max(first - lead, 0) : stop] = True
+    inside, verdicts = np.zeros(len(telemetry.time), bool), list(verdicts)
+    owned = rows_of_each(telemetry, [verdict.entity for verdict in verdicts])
+    for verdict, own in zip(verdicts, owned, strict=True):
+        span = [micros(verdict.start), micros(verdict.end) + 1]
+        first, stop = np.searchsorted(telemetry.time[own], span)
+        if first < stop:
+            inside[own][max(first - lead, 0) : stop] = True
     return inside
 
 

@@ -233,6 +233,13 @@ def test_maintenance_goes_by_event_time_and_what_outlasts_it_is_told(store, post
     assert changes(posted()) == [("opened", "StoredIncident"), ("opened", "Campaign")]
 
 
+def test_the_gravest_can_come_first_however_old(store, incident):
+    store.record([incident(0, alerts=400), incident(1, at=60), incident(2, at=120)])
+    for order, numbers in {"newest": "21", "gravest": "02"}.items():
+        page = store.incidents(Filter(order=order, limit=2))
+        assert "".join(one.entity[-1] for one in page.incidents) == numbers
+
+
 def test_a_notice_is_told_once_until_it_is_cleared(store, posted):
     for _ in range(2):
         store.raise_notice("source silent", "No record for 60 s.")
@@ -240,6 +247,16 @@ def test_a_notice_is_told_once_until_it_is_cleared(store, posted):
     for _ in range(2):
         store.clear_notice("source silent")
     assert changes(posted()) == [("opened", "Notice"), ("closed", "Notice")]
+
+
+def test_a_notice_that_grows_graver_is_told_again(store, posted):
+    for severity in ("high", "critical", "high"):
+        store.raise_notice("drift", severity, severity)
+    assert [notice.message for notice in store.status().notices] == ["critical"]
+    assert [(one.change, one.earlier_severity) for one in posted()] == [
+        ("opened", None),
+        ("updated", "high"),
+    ]
 
 
 def test_retention_spares_ongoing_incidents_and_verdicts_longest(store, incident, clock):

@@ -81,8 +81,9 @@ class Client:
     def campaigns(self) -> list[Campaign]:
         return [Campaign.checked(**one) for one in self._call("GET", "campaigns")]
 
-    def history(self, id: str | None = None) -> list[Action]:
-        return [Action.checked(**one) for one in self._call("GET", "history", id=id)]
+    def history(self, id: str | None = None, offset: int = 0) -> list[Action]:
+        found = self._call("GET", "history", id=id, offset=offset)
+        return [Action.checked(**one) for one in found]
 
     def set_state(self, ids: Sequence[str], state: State, actor: str, comment: str = "") -> None:
         new = NewState.checked(ids=ids, state=state, actor=actor, comment=comment)

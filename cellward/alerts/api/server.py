@@ -44,8 +44,10 @@ def api(desk: Desk, token: str, read_token: str | None = None) -> ASGIApp:
         return desk.campaigns()
 
     @app.get("/v1/history")
-    def history(id: str | None = None) -> list[Action]:
-        return desk.history(id)
+    def history(
+        id: str | None = None, offset: Annotated[int, Query(ge=0, lt=2**62)] = 0
+    ) -> list[Action]:
+        return desk.history(id, offset)
 
     @app.post("/v1/states", status_code=204)
     def set_state(new: NewState) -> None:
