@@ -43,13 +43,15 @@ def in_depth(
     scores: Scores, *, incident: str | None = None, subscriber: str | None = None
 ) -> Account:
     """All about the window with the highest score, of an incident or of a subscriber."""
-    model, telemetry, threshold = scores.run.model, scores.telemetry, scores.run.threshold.value
+    model, telemetry = scores.run.model, scores.telemetry
     end = _highest(scores, incident, subscriber)
+    cell = None if telemetry.cell is None else telemetry.cells[telemetry.cell[end]]
+    threshold = scores.run.threshold.of(cell)
     from cellward.detector.explain.deep import METHODS
 
     (window,) = windows = cut(telemetry.values, np.array([end]), model.architecture.window)
     (shares,) = shares_of(model, windows)
-    score = float(scores.values[np.searchsorted(scores.ends, end)])
+    score = float(model.score(window, np.array([len(window) - 1]))[0])
     points = {name: method(model, window) for name, method in METHODS.items()}
     changes = counterfactuals(model, window, threshold)
     entity, time = (

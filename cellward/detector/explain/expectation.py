@@ -75,6 +75,11 @@ def typical(model: Model, windows: Floats) -> Floats:
     return np.asarray(_Gaussian.of(model).mean * _due(model, windows), np.float32)
 
 
+def mostly_present(model: Model) -> Flags:
+    """(features,) that the default model finds more often with a value than zero, when busy."""
+    return np.asarray(model.architecture.views(model.weights)["present"] > 0)
+
+
 def _due(model: Model, windows: Floats) -> Flags:
     """Where the default model expects a value and not zero. Unless it is sure, it takes either."""
     odds, present = model.architecture.views(model.weights)["present"], windows != 0

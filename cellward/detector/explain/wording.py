@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cellward.arrays import Floats
-from cellward.detector.explain.expectation import typical
+from cellward.arrays import Doubles, Floats
+from cellward.detector.explain.expectation import mostly_present, typical
 from cellward.detector.explain.shares import Shares
 from cellward.detector.model import Model
 from cellward.detector.scaling import unscale
@@ -29,16 +29,28 @@ def sentence(model: Model, window: Floats, shares: Shares) -> str:
     ]
     parts = [", and ".join(clauses) + "."]
     if model.architecture.loss == "likelihood":
-        usual = unscale(typical(model, np.ones_like(window[0])))
-        times = np.where(usual >= 1, actual / np.maximum(usual, 1), 0)
-        if times[loud := int(times.argmax())] >= _LOUD:
-            name, factor = model.features[loud], float(f"{times[loud]:.2g}")
-            parts.append(
-                f"At {amount(actual[loud], name)}, {name} was {factor:,.0f} times the usual."
-            )
-        busy = f"Being active in {np.count_nonzero(window.any(axis=1))} of {steps} samples"
-        share = f"{busy} makes {shares.activity:.0%} of the score."
+        loud, said = _loudest(model, actual)
+        # A flood is blamed on the KPIs that do not fit it. A list shows only the first words.
+        parts.insert(1 if loud in named else 0, said)
+        busy = np.count_nonzero(window.any(axis=1))
+        share = (
+            f"Being active in {busy} of {steps} samples makes {shares.activity:.0%} of the score."
+        )
         parts.insert(0 if shares.activity > 2 / 3 else len(parts), share)
+        # Such a KPI can tip a window over the threshold and yet cost it little.
+        silent = [model.features[k] for k in np.flatnonzero(mostly_present(model) & ~window.any(0))]
+        if silent and busy >= steps / 4:
+            parts.append(f"{', '.join(silent[:3])} stayed at zero, unlike in most active samples.")
     recent = max(steps // 4, 1)
     parts.append(f"The last {recent} of {steps} samples carry {shares.steps[-recent:].sum():.0%}.")
-    return " ".join(parts)
+    return " ".join(filter(None, parts))
+
+
+def _loudest(model: Model, actual: Doubles) -> tuple[int, str]:
+    """Of (features,) real means, the furthest above the usual, in words if it is loud."""
+    usual = unscale(typical(model, np.ones(len(actual), np.float32)))
+    times = np.where(usual >= 1, actual / np.maximum(usual, 1), 0)
+    loud = int(times.argmax())
+    name, factor = model.features[loud], float(f"{times[loud]:.2g}")
+    said = f"At {amount(actual[loud], name)}, {name} was {factor:,.0f} times the usual."
+    return loud, said if times[loud] >= _LOUD else ""
