@@ -26,10 +26,10 @@ _ROWS_A_MINUTE = 11_500
 def _views(page: Page, url: str) -> Iterator[tuple[str, Callable[[], object]]]:
     def first() -> None:
         page.goto(url)
-        page.wait_for_function("document.querySelector('tr[data-id]')", polling=50)
+        settled(page, "Cells over time")
 
-    def incident() -> None:
-        page.locator("tr[data-id]").first.click()
+    def incident(row: int = 0) -> None:
+        page.locator("tr[data-id]").nth(row).click()
         settled(page, "Comments and record")
 
     def slide() -> None:
@@ -37,10 +37,12 @@ def _views(page: Page, url: str) -> Iterator[tuple[str, Callable[[], object]]]:
         settled(page, "; ")
 
     yield "Overview, in a new browser", first
-    yield "Its chart, once Plotly has loaded", partial(settled, page, "Campaigns")
     yield "Incidents", partial(visit, page, "Incidents", "Export CSV")
     yield "One incident", incident
-    yield "Its deeper explanations", partial(open_tab, page, "Deeper", "LIME")
+    yield "Its deeper explanations, at once", partial(open_tab, page, "Deeper", "LIME")
+    visit(page, "Incidents", "Export CSV")
+    incident(1)
+    yield "Those of another", partial(open_tab, page, "Deeper", "LIME")
     yield "Explore", partial(visit, page, "Explore", "Long lines")
     yield "Distributions", partial(open_tab, page, "Distributions", "Share of the class")
     yield "Correlations", partial(open_tab, page, "Correlations", "never changes")

@@ -8,7 +8,17 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cellward.cli.studies import AsJson, Entity, Features, Files, Label, RunFolder, Time, names
+from cellward.cli.studies import (
+    AsJson,
+    Entity,
+    Features,
+    Files,
+    Label,
+    RunFolder,
+    Time,
+    TimeFormat,
+    names,
+)
 from cellward.errors import CellwardError
 
 _SOURCES, _ACCESS = "What to open", "Who may look"
@@ -44,6 +54,7 @@ def dashboard(
         Option(metavar="FOLDER", help="What `audit` wrote.", rich_help_panel=_SOURCES),
     ] = None,
     time: Time = None,
+    time_format: TimeFormat = None,
     entity: Entity = None,
     features: Features = None,
     label: Label = None,
@@ -76,7 +87,13 @@ def dashboard(
     sources = Sources.checked(
         run=run,
         data=data or (),
-        columns={"time": time, "entity": entity, "features": names(features), "label": label},
+        columns={
+            "time": time,
+            "time_format": time_format,
+            "entity": entity,
+            "features": names(features),
+            "label": label,
+        },
         edges=edge or (),
         aggregator=aggregator,
         comparison=compare,

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 
 import streamlit as st
 
@@ -45,8 +44,6 @@ _served: list[_Served] = []
 def prepare(workspace: Workspace, *, login: bool) -> None:
     """Name the one workspace of this process, and pay now for what is slow the first time."""
     _served[:] = [_Served(workspace, login)]
-    if workspace.model():
-        import_module("cellward.detector.explain.deep")
     _ = workspace.accounts, workspace.table
     charts.warm_up()
 
@@ -82,6 +79,7 @@ def main() -> None:
     with st.sidebar:
         parts.draw("sidebar", {k: v for k, v in opened.items() if v}, served.login)
     page.run()
+    parts.fetch_plotly()
 
 
 def _framed(show: Callable[[Workspace], None], workspace: Workspace) -> None:

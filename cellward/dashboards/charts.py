@@ -8,7 +8,7 @@ from plotly.graph_objects import Bar, Figure, Heatmap, Scatter
 
 from cellward.arrays import Doubles, Indices
 from cellward.studies.figures import ATTACK, BENIGN
-from cellward.telemetry.exploring.series import Grid, Line, Span
+from cellward.telemetry.exploring.series import Line, Span
 from cellward.telemetry.units import unit_of
 
 BLUE, RED, AMBER, GREEN, GREY = BENIGN, ATTACK, "#e0930f", "#1f9d6b", "#8a94a6"
@@ -90,23 +90,6 @@ def over_time(
     )
 
 
-def heat(grid: Grid, colour: str) -> Figure:
-    cells = Heatmap(
-        x=clock(grid.time),
-        y=[f"cell {plain(cell)} " if cell else "no cell " for cell in grid.cells],
-        z=grid.values,
-        zmin=float(np.nanmin(grid.values, initial=0)),
-        colorscale=[(0, FAINT), (1, colour)],
-        colorbar={"thickness": 10, "outlinewidth": 0, "exponentformat": "SI"},
-        xgap=1,
-        ygap=3,
-        hoverongaps=False,
-        hovertemplate="%{y}<br>%{x}<br>%{z:.3~s}<extra></extra>",
-    )
-    side = {"type": "category", "autorange": "reversed", "showgrid": False}
-    return Figure(cells, {"xaxis": {"type": "date"}, "yaxis": side})
-
-
 def ranking(
     values: Mapping[str, float], form: str = ".0%", noise: float = 0, most: int = 10
 ) -> Figure:
@@ -136,10 +119,9 @@ def ranking(
 def warm_up() -> None:
     """Plotly builds its classes on first use, which would cost the first page a second."""
     line = Line(np.arange(2), np.zeros(2))
-    grid = Grid(("",), line.time, np.zeros((1, 2)))
     for figure in (
         over_time({"": [trace(line, "", RED)]}, [(0, 1)]),
-        heat(grid, RED),
+        Figure(Heatmap(z=[[0]])),
         ranking({"": 1}),
     ):
         figure.update_layout(template="plotly_white").add_vline(0, annotation_text="").to_json()

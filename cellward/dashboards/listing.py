@@ -6,14 +6,14 @@ from markupsafe import Markup
 
 from cellward.alerts.records import StoredIncident
 from cellward.dashboards import parts, session
-from cellward.dashboards.markup import badge, render, when
+from cellward.dashboards.markup import badge, render, spoken, when
 from cellward.studies.workspace.desks import Case
 from cellward.studies.workspace.opening import Workspace
 from cellward.telemetry.units import duration
 
 
 def state_badges(incident: StoredIncident) -> list[Markup]:
-    badges = [badge(incident.state.replace("_", " "), incident.state)]
+    badges = [badge(spoken(incident.state), incident.state)]
     badges += [badge("ongoing", "bad")] * incident.ongoing
     return badges + [badge("silenced")] * incident.silenced
 
@@ -25,8 +25,8 @@ def lasted(incident: StoredIncident) -> str:
 def list_cases(workspace: Workspace, cases: Sequence[Case], key: str, *, full: bool) -> list[Case]:
     """A click opens an incident. The `full` list has ticks, and returns the ticked cases."""
     by_id = {f"{case.incident.id} {case.edge}": case for case in cases}
-    rows = {}
-    for id, (edge, incident) in by_id.items():
+    rows = []
+    for edge, incident in by_id.values():
         row: dict[str, object] = {
             "Severity": badge(incident.severity),
             "Subscriber": render("name", incident.entity),
@@ -39,12 +39,17 @@ def list_cases(workspace: Workspace, cases: Sequence[Case], key: str, *, full: b
         if any(case.incident.threat for case in cases):
             row["Resembles"] = incident.threat and incident.threat.label
         row["Why"] = incident.explanation and render("clipped", incident.explanation.sentence)
-        rows[id] = row
-    clicks = parts.clickable(rows, key, pick=full)
+        rows.append(row)
+    clicks = parts.clickable(list(by_id), rows, key, pick=full)
+    open_incident(clicks)
+    return [by_id[id] for id in clicks.picked]
+
+
+def open_incident(clicks: parts.Clicks) -> None:
+    """Of the row that was clicked, whose id is "INCIDENT EDGE"."""
     if clicks.opened:  # It may have left the list since it was drawn.
         incident_id, _, edge = clicks.opened.partition(" ")
         session.go("incident", id=incident_id, edge=edge)
-    return [by_id[id] for id in clicks.picked]
 
 
 def no_detector(workspace: Workspace) -> None:

@@ -39,5 +39,9 @@ def when(time: datetime | int) -> str:
     return f"{moment(time) if isinstance(time, int) else time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
 
 
+def spoken(state: str) -> str:
+    return state.replace("_", " ")
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"

@@ -4,10 +4,14 @@ Streamlit's own titles, captions, labels and messages read Markdown, and its dat
 CSV download that guards against no formula.
 """
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
 from typing import NamedTuple
 
+import numpy as np
 import streamlit as st
 from plotly.graph_objects import Figure
 from streamlit.delta_generator import DeltaGenerator
@@ -17,6 +21,8 @@ from cellward.errors import CellwardError
 from cellward.studies.workspace.desks import Desks
 from cellward.studies.workspace.opening import Workspace
 from cellward.studies.workspace.table import Table
+from cellward.telemetry.exploring.series import Grid
+from cellward.telemetry.units import amount
 
 Row = Mapping[str, object]
 """By heading. A heading that ends in a space holds numbers, and is set to the right."""
@@ -78,16 +84,16 @@ def table(rows: Sequence[Row]) -> None:
     draw("table", rows)
 
 
-def clickable(rows: Mapping[str, Row], key: str, *, pick: bool = False) -> Clicks:
-    """Rows by their ids. Ticks belong to ids, so they survive when rows come and go."""
+def clickable(ids: Sequence[str], rows: Sequence[Row], key: str, *, pick: bool = False) -> Clicks:
+    """A row with an empty id takes no click. Ticks belong to ids, and outlast a change of rows."""
     component = st.components.v2.component(
         "rows", js=markup.source("rows.js"), isolate_styles=False
     )
-    html = markup.render("table", list(rows.values()), list(rows), pick)
+    html = markup.render("table", rows, ids, pick)
     found = component(
         key=key, data=str(html), on_opened_change=lambda: None, on_picked_change=lambda: None
     )
-    picked = [id for id in found.get("picked") or () if id in rows]
+    picked = [id for id in found.get("picked") or () if id in ids]
     return Clicks(found.get("opened"), picked)
 
 
@@ -103,12 +109,42 @@ def chart(figure: Figure, key: str, height: int = 300) -> None:
     st.plotly_chart(figure, key=key, config={"displayModeBar": False})
 
 
+def heat(grid: Grid, colour: str, kpi: str = "") -> None:
+    """Plain HTML, so that the first page does not wait for the 5 MB of Plotly."""
+    low, high = np.nanmin(grid.values, initial=0), np.nanmax(grid.values, initial=0)
+    times = list(map(markup.when, grid.time.tolist()))
+    rows = {
+        f"cell {cell}" if cell else "no cell" if len(grid.cells) > 1 else "all": [
+            None if np.isnan(value) else ((value - low) / (high - low or 1), amount(value, kpi))
+            for value in values
+        ]
+        for cell, values in zip(grid.cells, grid.values.tolist(), strict=True)
+    }
+    draw("heat", rows, times, colour, amount(low, kpi), amount(high, kpi))
+
+
+def fetch_plotly() -> None:
+    """Have the browser load Plotly while the analyst reads, and not at the first chart."""
+    with st.container(key="fetch"):
+        st.html(_plotly_import(), unsafe_allow_javascript=True)
+
+
+@cache
+def _plotly_import() -> str:
+    scripts = [file.name for file in (files("streamlit") / "static/static/js").iterdir()]
+    name = next(name for name in scripts if name.startswith("PlotlyChart."))
+    return f"<script>setTimeout(() => import('/static/js/{name}'), 300)</script>"
+
+
 @contextmanager
 def errors_shown(tone: str = "bad") -> Iterator[None]:
     try:
         yield
     except (CellwardError, OSError) as error:
         notice(str(error), tone)
+    except Exception:  # Streamlit's own words would send the analyst to its cloud.
+        logging.getLogger("cellward").exception("A page failed")
+        notice("This page failed. The dashboard's terminal shows why.", "bad")
 
 
 def troubles(desks: Desks) -> None:

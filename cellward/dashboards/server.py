@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Self
 
 import streamlit
-import uvicorn
 from pydantic import Field, model_validator
 from streamlit.web.bootstrap import load_config_options
 
@@ -16,6 +15,7 @@ from cellward.alerts.settings import Tls, is_loopback
 from cellward.dashboards.analysts import Analysts
 from cellward.dashboards.gate import Gate
 from cellward.federation.address import listen
+from cellward.federation.serving import http_server
 from cellward.studies.progress import SILENT, Progress
 from cellward.studies.workspace.opening import Workspace
 from cellward.studies.workspace.sources import Sources
@@ -85,18 +85,10 @@ def serve(
     from cellward.dashboards import app
 
     app.prepare(workspace, login=access.analysts is not None)
-    gc.freeze()  # Otherwise a page now and then waits while all of PyTorch is searched for garbage.
-    config = uvicorn.Config(
-        Gate(site, access.analysts),
-        ws="websockets-sansio",
-        log_config=None,
-        log_level="error",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=2,
-        ssl_context_factory=(lambda *_: context) if context else None,
+    gc.freeze()  # Otherwise a page now and then waits while all modules are searched for garbage.
+    server = http_server(
+        Gate(site, access.analysts), context, ws="websockets-sansio", timeout_graceful_shutdown=2
     )
     with listen(f"{host}:{access.port}") as listener:
         ready(f"{'https' if context else 'http'}://{host}:{listener.getsockname()[1]}")
-        uvicorn.Server(config).run([listener])
+        server.run([listener])

@@ -16,11 +16,14 @@ import cellward
 from cellward.aggregator.store import ModelStore
 from cellward.alerts.context import context_of
 from cellward.alerts.records import Filter, ReplicaStatus
-from cellward.alerts.service import API_TOKEN, STORE, alerting
+from cellward.alerts.service import API_TOKEN, alerting
 from cellward.alerts.settings import AlertSettings
-from cellward.alerts.store import IncidentStore
+from cellward.alerts.store import STORE, IncidentStore
 from cellward.dashboards.analysts import set_password
+from cellward.dashboards.views.incidents import PAGE
 from cellward.federation.audit import AUDIT_LOG, AuditLog
+from cellward.privacy.anonymisation import FILE, Anonymisation
+from cellward.studies.audit import findings
 from cellward.studies.run import Run
 from cellward.studies.standings import Comparison, Contender, Standing
 from cellward.telemetry.streams.influx_client import Influx
@@ -44,10 +47,11 @@ def browser():
 
 
 @contextmanager
-def looking(browser, url, **options):
-    """A tab that may ask only the dashboard for anything, and must meet no error."""
+def tab_on(browser, url):
+    """A tab, and the list of what it asked for beyond the dashboard or was not allowed to do."""
     faults = []
-    with browser.new_context(viewport={"width": 1440, "height": 1000}, **options) as context:
+    size = {"width": 1280, "height": 900}
+    with browser.new_context(viewport=size, reduced_motion="reduce") as context:
         page = context.new_page()
         page.set_default_timeout(DEADLINE_MS / 2)
         own = (url, f"blob:{url}", "data:")
@@ -58,10 +62,21 @@ def looking(browser, url, **options):
         page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m.text))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.goto(url)
-        yield page
-        assert not page.get_by_test_id("stException").count()
-        assert not page.locator("[href*=leak], [src*=leak]").count()
+        yield page, faults
+
+
+def assert_sound(page, faults):
+    assert not page.get_by_test_id("stException").count()
+    assert not page.get_by_text("This page failed").count()
+    assert not page.locator("[href*=leak], [src*=leak]").count()
     assert not faults
+
+
+@contextmanager
+def looking(browser, url):
+    with tab_on(browser, url) as (page, faults):
+        yield page
+        assert_sound(page, faults)
 
 
 def tile(page, label):
@@ -98,6 +113,10 @@ def study(make_table, tmp_path_factory):
     results = [{"AUC": 0.875, "F1": 0.5}]
     standings = [Standing.over(Contender(name, 1.0), results) for name in ("central", "federated")]
     Comparison(unit="subscriber", runs=1, standings=standings).write(run.folder)
+    risk = findings.Risk(asset=KPI, adversary="a", defence="b", measured="c", verdict="fails")
+    tables = {"t": findings.Table(title="Canary audit", method="m", rows=[{"ε at least": 0.625}])}
+    parts = dict.fromkeys(("privacy", "evasion", "poisoning", "fairness"), tables)
+    findings.Audit(model="older", notes=[], risks=[risk], **parts).save(run.folder / findings.FILE)
     return cellward.score(run, folder / "attacked.csv"), folder / "attacked.csv"
 
 
@@ -109,41 +128,57 @@ class TestRun:
         with dashboard(run, "--data", study[1]) as url:
             yield url, run
 
-    def test_an_analyst_gets_from_the_overview_to_a_verdict(self, browser, served, study):
-        (url, run), total = served, len(study[0].incidents)
-        with looking(browser, url) as page:
-            settled(page, "Campaigns")
-            expect(tile(page, "Open incidents")).to_have_text(str(total))
-            page.locator("tr[data-id]").first.click()
-            settled(page, "Comments and record")
-            (shown,) = [one for one in study[0].incidents if one.id in page.url]
-            for answer in (shown.entity, f"{shown.start:%H:%M:%S}", shown.explanation.sentence):
-                expect(page.locator(".cw-answers")).to_contain_text(answer)
-            expect(page.locator(".legend").nth(1)).to_contain_text("expected")
-            open_tab(page, "Beside its peers", "other subscribers in its cell")
-            open_tab(page, "Time steps", "Samples before")
-            open_tab(page, "Deeper explanations", "within the threshold of")
-            expect(page.get_by_text("Points of the score")).to_have_count(3)
+    @pytest.fixture(scope="class")
+    @classmethod
+    def tab(cls, browser, served):
+        """One for all these tests: loading Streamlit and Plotly takes longer than most of them."""
+        with tab_on(browser, served[0]) as opened:
+            yield opened
 
-            press(page, "Acknowledge", "Give a verdict")
-            page.get_by_role("textbox", name="Comment").fill(COMMENT)
-            press(page, "Add comment", "Comment added")
-            expect(page.locator(".cw-history p")).to_have_text(COMMENT)
-            page.get_by_role("button", name="Silence").click()
-            press(page, "Start silence", "Silenced.")
-            press(page, "check_circle Resolve", "confirmed attack")
+    @pytest.fixture
+    def page(self, tab):
+        yield tab[0]
+        assert_sound(*tab)
 
-            visit(page, "Incidents", f"of {total - 1}")
-            for row in (1, 2):
-                page.get_by_role("checkbox", name="Select", exact=True).nth(row).check()
-            settled(page, "2 selected")
-            press(page, "Mark false", f"of {total - 3}")
-            assert len(exported(page)) == total - 3
-            open_tab(page, "Silences", shown.entity)
-            page.get_by_role("checkbox", name="Select all").check()
-            press(page, "End silence", "Nothing is silenced")
-            open_tab(page, "Record", COMMENT)
-            assert f"'{COMMENT}" in [row["comment"] for row in exported(page)]
+    def test_an_analyst_gets_from_the_overview_to_a_verdict(self, page, served, study):
+        run, total = served[1], len(study[0].incidents)
+        settled(page, "Campaigns")
+        expect(tile(page, "Open incidents")).to_have_text(str(total))
+        page.locator("tr[data-id]").first.click()
+        settled(page, "Comments and record")
+        (shown,) = [one for one in study[0].incidents if one.id in page.url]
+        for answer in (shown.entity, f"{shown.start:%H:%M:%S}", shown.explanation.sentence):
+            expect(page.locator(".cw-answers")).to_contain_text(answer)
+        expect(page.locator(".legend").nth(1)).to_contain_text("expected")
+        open_tab(page, "Beside its peers", "other subscribers in its cell")
+        open_tab(page, "Time steps", "Samples before")
+        open_tab(page, "Deeper explanations", "within the threshold of")
+        expect(page.get_by_text("Points of the score")).to_have_count(3)
+
+        press(page, "Acknowledge", "Give a verdict")
+        page.get_by_role("textbox", name="Comment").fill(COMMENT)
+        press(page, "Add comment", "Comment added")
+        expect(page.locator(".cw-history p")).to_have_text(COMMENT)
+        page.get_by_role("button", name="Silence").click()
+        press(page, "Start silence", "Silenced.")
+        press(page, "check_circle Resolve", "confirmed attack")
+        page.get_by_role("button", name="Next waiting").click()
+        settled(page, "Acknowledge it")
+        assert shown.id not in page.url
+
+        visit(page, "Incidents", f"of {total - 1}")
+        for row in (1, 2):
+            page.get_by_role("checkbox", name="Select", exact=True).nth(row).check()
+        settled(page, "2 selected")
+        press(page, "Mark false", f"of {total - 3}")
+        assert len(exported(page)) == total - 3
+        open_tab(page, "Silences", shown.entity)
+        page.get_by_role("checkbox", name="Select all").check()
+        press(page, "End silence", "Nothing is silenced")
+        open_tab(page, "Record", COMMENT)
+        assert f"'{COMMENT}" in [row["comment"] for row in exported(page)]
+        page.get_by_text(COMMENT).click()
+        settled(page, f"Incident {shown.id}")
 
         store = IncidentStore(run / "local" / STORE)
         assert store.status().incidents == {"open": total - 3, "resolved": 1, "false_positive": 2}
@@ -151,52 +186,82 @@ class TestRun:
             (getpass.getuser(), action) for action in ("acknowledged", "comment", "resolved")
         ]
 
-    def test_every_view_draws_and_keeps_text_as_text(self, browser, served):
-        with looking(browser, served[0], color_scheme="dark") as page:
-            settled(page, "Campaigns")
-            page.get_by_text("cell 0", exact=True).last.click()
-            settled(page, "listed of this campaign")
-            press(page, "One campaign only", "Tick incidents")
-            page.get_by_role("button", name="Clear all").first.click()
-            page.keyboard.press("Escape")
-            page.get_by_role("textbox", name="Subscriber").fill("<img")
-            page.keyboard.press("Enter")
-            settled(page, "1 to 1 of 1")
-            assert [row["entity"] for row in exported(page)] == [f"'{SUBSCRIBER}"]
-            page.get_by_text(SUBSCRIBER).click()
-            settled(page, "Comments and record")
-            press(page, "Explore subscriber", "Long lines")
-            expect(page.locator(".legend")).to_contain_text(SUBSCRIBER)
-            expect(page.locator(".legend")).to_contain_text("labelled attack")
-            expect(page.locator(".annotation").first).to_have_text(KPI)
-            peak = "Math.max(...document.querySelector('.js-plotly-plot')._fullData[0].y)"
-            raw = page.evaluate(peak)
-            choose(page, "Rolling mean", "120 steps")
-            page.wait_for_function(f"() => {{ try {{ return {peak} < {raw / 2} }} catch {{}} }}")
-            open_tab(page, "Distributions", "Share of the class")
-            open_tab(page, "Correlations", "never changes")
-            open_tab(page, "Data quality", "One device paused")
-            expect(tile(page, "Outages")).to_have_text("0")
-            visit(page, "Federation", "A coin is right")
-            expect(page.locator(".cw-meter")).to_have_count(3)
-            expect(page.get_by_role("row", name="federated")).to_contain_text("0.875")
-            visit(page, "Detector", "Confusion matrix")
-            open_tab(page, "What it goes by", "Whiskers")
-            assert float(tile(page, "Fidelity").inner_text().rstrip("%")) > 90
+    def test_every_view_draws_and_keeps_text_as_text(self, page):
+        page.emulate_media(color_scheme="dark")
+        visit(page, "Overview", "Needs attention")
+        page.get_by_text("cell 0", exact=True).last.click()
+        settled(page, " selected")
+        press(page, "One campaign only", "Tick incidents")
+        page.get_by_role("button", name="Clear all").first.click()
+        page.keyboard.press("Escape")
+        page.get_by_role("textbox", name="Subscriber").fill("<img")
+        page.keyboard.press("Enter")
+        settled(page, "1 to 1 of 1")
+        assert [row["entity"] for row in exported(page)] == [f"'{SUBSCRIBER}"]
+        page.get_by_text(SUBSCRIBER).click()
+        settled(page, "Comments and record")
+        press(page, "Explore subscriber", "Long lines")
+        expect(page.locator(".legend")).to_contain_text(SUBSCRIBER)
+        expect(page.locator(".legend")).to_contain_text("labelled attack")
+        expect(page.locator(".annotation").first).to_have_text(KPI)
+        peak = "Math.max(...document.querySelector('.js-plotly-plot')._fullData[0].y)"
+        raw = page.evaluate(peak)
+        choose(page, "Rolling mean", "120 steps")
+        page.wait_for_function(f"() => {{ try {{ return {peak} < {raw / 2} }} catch {{}} }}")
+        open_tab(page, "Distributions", "Share of the class")
+        open_tab(page, "Correlations", "never changes")
+        open_tab(page, "Data quality", "One device paused")
+        expect(tile(page, "Outages")).to_have_text("0")
+        visit(page, "Federation", "A coin is right")
+        expect(page.locator(".cw-meter")).to_have_count(3)
+        expect(page.get_by_role("row", name="federated")).to_contain_text("0.875")
+        visit(page, "Detector", "Confusion matrix")
+        open_tab(page, "What it goes by", "Whiskers")
+        assert float(tile(page, "Fidelity").inner_text().rstrip("%")) > 90
 
-    def test_the_slider_shows_the_incidents_that_applying_it_gives(self, browser, served, study):
-        url, run = served
-        with looking(browser, url) as page:
-            visit(page, "Detector", f"{len(study[0].incidents)} incidents in")
-            page.get_by_role("slider").press("Home")
-            settled(page, "; ")
-            promised = page.locator(".cw-tile small").first.inner_text().split("; ")[1].split()[0]
-            press(page, "Apply threshold", "training fitted")
+    def test_risks_are_shown_as_text_and_settings_are_saved(self, page, served):
+        _, run = served
+        Anonymisation(drop=("notes",)).save(run / FILE)
+        visit(page, "Audit", KPI)
+        for text in ("audit of model older", "0.625"):
+            settled(page, text)
+        visit(page, "Anonymisation", "4.74 km")
+        page.get_by_label("ε per km of one report").fill("0.5")
+        page.keyboard.press("Enter")
+        settled(page, "9.49 km")
+        press(page, "Save", "Saved.")
+        saved = Anonymisation.load(run / FILE)
+        assert (saved.locations.epsilon, saved.locations.reports) == (0.5, 5)
+        assert saved.drop == ("notes",)
+
+    def test_the_slider_shows_the_incidents_that_applying_it_gives(self, page, served, study):
+        _, run = served
+        visit(page, "Overview", "Needs attention")
+        visit(page, "Detector", f"{len(study[0].incidents)} incidents in")
+        page.get_by_role("slider").press("Home")
+        settled(page, "; ")
+        promised = page.locator(".cw-tile small").first.inner_text().split("; ")[1].split()[0]
+        press(page, "Apply threshold", "training fitted")
         assert Run.open(run).threshold.value < study[0].run.threshold.value
         found = cellward.score(run, study[1]).incidents
         assert len(found) == int(promised) > len(study[0].incidents)
         stored = IncidentStore(run / "local" / STORE).incidents(Filter(limit=10_000)).incidents
         assert {one.entity for one in stored} == {one.entity for one in found}
+
+    def test_one_click_closes_all_that_are_listed_and_a_search_finds_them(self, page, served):
+        _, run = served
+        store = IncidentStore(run / "local" / STORE)
+        waiting = store.incidents(Filter(states=["open"]))
+        assert waiting.total > PAGE
+        page.goto(f"{served[0]}/incidents")  # A new session, with the first filters.
+        settled(page, "Tick incidents")
+        page.get_by_text(f"All {waiting.total}", exact=True).click()
+        settled(page, f"{waiting.total} selected")
+        press(page, "Resolve", "No incident matches")
+        page.get_by_role("textbox", name="Subscriber").fill(waiting.incidents[0].id)
+        page.keyboard.press("Enter")
+        press(page, "Show 1 more", "1 to 1 of 1")
+        assert "open" not in store.status().incidents
 
 
 def test_a_bare_file_is_explored_and_the_other_pages_say_what_to_do(browser, attacked_csv):
@@ -206,6 +271,8 @@ def test_a_bare_file_is_explored_and_the_other_pages_say_what_to_do(browser, att
         visit(page, "Explore", "12,000 rows of 60 subscribers")
         visit(page, "Detector", "No model is open")
         visit(page, "Federation", "No log of rounds is open")
+        visit(page, "Audit", "No audit is open")
+        visit(page, "Anonymisation", "4.74 km")
 
 
 @pytest.fixture
@@ -287,8 +354,8 @@ def test_live_edges_behind_a_login(browser, study, north, influxdb, tmp_path):
         visit(page, "Federation", "1, current")
         expect(page.get_by_role("row", name="rejected")).to_contain_text(COMMENT)
 
-        visit(page, "Overview", "Healthy edges")
         stop()
+        visit(page, "Overview", "Healthy edges")
         expect(page.get_by_role("alert")).to_contain_text("check that it runs")
         expect(tile(page, "Healthy edges")).to_have_text("0 of 1")
         page.get_by_role("link", name="Log out").click()

@@ -40,7 +40,7 @@ def show(workspace: Workspace) -> None:
 
 def _chosen(saved: Anonymisation) -> Anonymisation:
     was = saved.locations
-    epsilon = st.number_input("ε per km of one report", 0.01, 100.0, was.epsilon, 0.5)
+    epsilon = st.number_input("ε per km of one report", 0.01, 100.0, float(was.epsilon), 0.5)
     reports = st.number_input("Reports in a subscriber's trace", 1, value=was.reports)
     k = st.number_input("Subscribers in the least crowd (k)", 1, value=saved.k)
     hours = st.number_input(

@@ -32,7 +32,7 @@ def show(workspace: Workspace) -> None:
         return
     desks = workspace.desks()
     with st.spinner("Scoring the telemetry. This is done once."):
-        scored = table.scored(model)
+        scored = workspace.scored(table, model)
         sweep = scored.sweep(desks.verdicts() if table.telemetry.attack is None else ())
     setting = setting_of(workspace, desks, model, sweep)
     parts.troubles(desks)
@@ -66,12 +66,9 @@ def _tuning(workspace: Workspace, scored: Scored, sweep: Sweep, setting: Setting
             ),
         )
         parts.note(setting.sentence)
-    drifting = setting.threshold if scored.drifts(setting.threshold) else None
-    raised, before, counts = (
-        sweep.raised(value, drifting),
-        sweep.raised(now, drifting),
-        sweep.confusion(value),
-    )
+    drifting = bool(scored.drifts(now))
+    raised, before = sweep.raised(value, drifting), sweep.raised(now, drifting)
+    counts = sweep.confusion(value)
     change = f"{_rate(before.per_day)} at {now:.4g}; " * (value != now)
     basis = f"{counted(raised.incidents, 'incident')} in {duration(sweep.days * 86_400)}"
     tiles = [Tile("Incidents a day", _rate(raised.per_day), change + basis, "info")]
@@ -93,9 +90,7 @@ def _tuning(workspace: Workspace, scored: Scored, sweep: Sweep, setting: Setting
     left, right = st.columns(2)
     with (
         left,
-        parts.card(
-            "Incidents a day, by threshold", "Drift is not discounted here." * bool(drifting)
-        ),
+        parts.card("Incidents a day, by threshold", "Drift is not discounted here." * drifting),
     ):
         parts.chart(_incidents(sweep, value, raised.per_day), "per-day", 260)
     with right, parts.card("Scores by class" if sweep.labelled else "Scores"):
@@ -151,7 +146,7 @@ def _incidents(sweep: Sweep, value: float, per_day: float) -> Figure:
     ]
     mark = {"color": charts.RED, "size": 10}
     traces.append(Scatter(x=[value], y=[per_day], name="threshold", mode="markers", marker=mark))
-    up = {"type": "log", "dtick": 1, "title": "Incidents a day"}
+    up = {"type": "log", "dtick": "D2", "minorloglabels": "complete", "title": "Incidents a day"}
     return Figure(traces, {"xaxis_title": "Threshold", "yaxis": up})
 
 

@@ -1,5 +1,10 @@
 """Why an incident was raised: what came with it, and what is worked out on request."""
 
+import gc
+from functools import cache
+from importlib import import_module
+from threading import Thread
+
 import numpy as np
 import streamlit as st
 from plotly.graph_objects import Bar, Figure
@@ -29,6 +34,17 @@ def steps(incident: Incident) -> None:
     parts.chart(Figure(bars, layout), f"steps-{incident.id}", 280)
 
 
+@cache
+def load_captum() -> None:
+    """In the background, while the first incident is read: PyTorch takes seconds to import."""
+
+    def load() -> None:
+        import_module("cellward.detector.explain.deep")
+        gc.freeze()
+
+    Thread(target=load, daemon=True).start()
+
+
 def deeper(workspace: Workspace, context: Context) -> None:
     model = context.model and workspace.model(context.model)
     if context.window is None:
@@ -37,16 +53,13 @@ def deeper(workspace: Workspace, context: Context) -> None:
     if not model:
         parts.empty(
             "The dashboard does not hold this edge's model",
-            "Start it with the run that the edge uses, or with the aggregator's state folder.",
+            "Start it with the run that the edge uses, or with the aggregator's state folder. "
+            "A model that the edge trained for itself never leaves it.",
             "cellward dashboard [RUN] --edge URL --aggregator FOLDER",
         )
         return
-    from cellward.detector.explain.deep import METHODS
-
     window = np.array(context.window, np.float32)
-    with st.spinner("Working it out…"):
-        changes = counterfactuals(model, window, context.threshold)
-        found = {name: method(model, window) for name, method in METHODS.items()}
+    changes = counterfactuals(model, window, context.threshold)
     parts.draw(
         "heading",
         "What would have stayed under the threshold",
@@ -56,6 +69,10 @@ def deeper(workspace: Workspace, context: Context) -> None:
         parts.notice(change.sentence)
     if not changes:
         parts.notice("No change was found, or the window is under today's threshold already.")
+    with st.spinner("Working it out…"):
+        from cellward.detector.explain.deep import METHODS
+
+        found = {name: method(model, window) for name, method in METHODS.items()}
     for column, (name, points) in zip(st.columns(len(found)), found.items(), strict=True):
         with column:
             parts.draw("heading", name, "Points of the score, by KPI.")

@@ -7,6 +7,7 @@ import streamlit as st
 from plotly.graph_objects import Bar, Figure, Heatmap
 
 from cellward.alerts.incidents import micros, moment
+from cellward.arrays import signed_log
 from cellward.dashboards import charts, parts
 from cellward.dashboards.markup import counted, when
 from cellward.dashboards.views import quality
@@ -165,7 +166,7 @@ def _histogram(found: statistics.Distribution, kpi: str) -> Figure:
         for name, counts in found.counts.items()
     ]
     ticks = found.ticks()
-    across = {"tickvals": statistics.signed_log(ticks), "ticktext": [amount(t, kpi) for t in ticks]}
+    across = {"tickvals": signed_log(ticks), "ticktext": [amount(t, kpi) for t in ticks]}
     up = {"title": "Share of the class", "tickformat": ".2~%"}
     return Figure(bars, {"barmode": "overlay", "bargap": 0.05, "xaxis": across, "yaxis": up})
 

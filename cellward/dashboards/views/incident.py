@@ -12,7 +12,7 @@ from cellward.alerts.incidents import micros
 from cellward.alerts.records import State, StoredIncident
 from cellward.dashboards import charts, parts, session
 from cellward.dashboards.listing import lasted, state_badges
-from cellward.dashboards.markup import badge, counted, when
+from cellward.dashboards.markup import badge, counted, spoken, when
 from cellward.dashboards.views import explanation
 from cellward.errors import CellwardError
 from cellward.studies.workspace.desks import Case, Desks
@@ -36,12 +36,9 @@ _MOST_KPIS = 12
 
 
 def show(workspace: Workspace) -> None:
-    if st.button("All incidents", type="tertiary", icon=":material/arrow_back:"):
-        session.go("incidents")
-    edge, id = (
-        st.query_params.get("edge", next(iter(workspace.edges), "")),
-        st.query_params.get("id"),
-    )
+    edge = st.query_params.get("edge", next(iter(workspace.edges), ""))
+    id = st.query_params.get("id")
+    _ways_on(workspace, id)
     if edge not in workspace.edges or not id:
         raise CellwardError(
             "This link names no incident of an open edge: choose one from the list."
@@ -70,13 +67,27 @@ def show(workspace: Workspace) -> None:
             _evidence(workspace, incident, context)
     with parts.card("Comments and record"):
         _comments(workspace.desks(), Case(edge, incident))
+    if context is not None:
+        explanation.load_captum()
+
+
+def _ways_on(workspace: Workspace, id: str | None) -> None:
+    with st.container(horizontal=True, horizontal_alignment="distribute"):
+        if st.button("All incidents", type="tertiary", icon=":material/arrow_back:"):
+            session.go("incidents")
+        if st.button("Next waiting", type="tertiary", icon=":material/arrow_forward:"):
+            if case := workspace.desks().next_waiting(id):
+                session.go("incident", id=case.incident.id, edge=case.edge)
+            session.go("incidents")
 
 
 def _answers(
     workspace: Workspace, edge: str, incident: StoredIncident
 ) -> dict[str, tuple[str, str]]:
     where = f"Cell {incident.cell}. " * bool(incident.cell) + f"Edge {edge}. " * workspace.live
-    company = "Part of a campaign." if incident.campaign else "Not part of a campaign."
+    company = (
+        "Part of a campaign." if incident.campaign else "In no campaign." * bool(incident.cell)
+    )
     ended = f"Going on for {lasted(incident)}" if incident.ongoing else f"Lasted {lasted(incident)}"
     threat = incident.threat
     return {
@@ -109,7 +120,7 @@ def _actions(desks: Desks, case: Case) -> None:
                 type="primary" if state == first else "secondary",
                 disabled=state == incident.state,
                 on_click=session.act,
-                args=(marking(state), f"Marked {state.replace('_', ' ')}."),
+                args=(marking(state), f"Marked {spoken(state)}."),
             )
         with st.popover(
             "Silence", icon=":material/notifications_off:", key=f"hush-{incident.silenced}"
@@ -245,7 +256,7 @@ def _comments(desks: Desks, case: Case) -> None:
                 desk.comment(id, text, actor)
             st.session_state[box] = ""  # Only now: one that could not be stored stays in its box.
 
-        session.act(write, "Resolved, with your comment." if state else "Comment added.")
+        session.act(write, f"Marked {spoken(state)}." if state else "Comment added.")
 
     with st.form(f"form-{id}", border=False):
         hint = "A line `threat: NAME` in a resolving comment teaches the threat classifier."
@@ -253,5 +264,8 @@ def _comments(desks: Desks, case: Case) -> None:
         with st.container(horizontal=True):
             st.form_submit_button("Add comment", on_click=send, args=(None,))
             st.form_submit_button("Resolve with comment", on_click=send, args=("resolved",))
+            st.form_submit_button(
+                "Mark false with comment", on_click=send, args=("false_positive",)
+            )
     if history := desk.history(id):
         parts.draw("history", [(when(action.at), action) for action in reversed(history)])

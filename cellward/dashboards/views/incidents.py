@@ -1,5 +1,6 @@
 """The queue of incidents, the silences and the record of actions."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import get_args
 
@@ -7,9 +8,10 @@ import streamlit as st
 
 from cellward.alerts.records import SEVERITIES, Filter, State
 from cellward.dashboards import parts, session
-from cellward.dashboards.listing import list_cases, no_detector
-from cellward.dashboards.markup import badge, counted, render, when
+from cellward.dashboards.listing import list_cases, no_detector, open_incident
+from cellward.dashboards.markup import badge, counted, render, spoken, when
 from cellward.dashboards.views import incident
+from cellward.errors import CellwardError
 from cellward.studies.workspace.desks import WAITING, Case, Desks
 from cellward.studies.workspace.opening import Workspace
 from cellward.studies.workspace.spreadsheet import history_csv, incidents_csv
@@ -45,8 +47,8 @@ def _filter() -> Filter:
     states = state.multiselect(
         "State",
         get_args(State),
-        WAITING,
-        format_func=lambda name: name.replace("_", " "),
+        WAITING.states,
+        format_func=spoken,
         key="states",
         placeholder="Any",
         persist_state="session",
@@ -56,7 +58,7 @@ def _filter() -> Filter:
     )
     if campaign := st.query_params.get("campaign"):
         st.button("One campaign only", icon=":material/close:", on_click=st.query_params.clear)
-    return Filter.checked(
+    return WAITING.changed(
         search=(part or "").strip() or None,
         cell=(where or "").strip() or None,
         states=states,
@@ -68,6 +70,12 @@ def _filter() -> Filter:
 def _queue(workspace: Workspace, desks: Desks) -> None:
     wanted = _filter()
     queue = desks.queue(wanted)
+    if wanted.search and (hidden := desks.count(wanted.changed(states=())) - queue.total) > 0:
+        st.button(
+            f"Show {hidden:,} more in other states",
+            icon=":material/visibility:",
+            on_click=lambda: st.session_state.update(states=[]),
+        )
     if not queue.cases:
         if workspace.live or workspace.table or parts.telemetry(workspace):
             parts.empty("No incident matches", "Widen the filters, or clear the states to see all.")
@@ -83,7 +91,7 @@ def _queue(workspace: Workspace, desks: Desks) -> None:
         turned = st.pagination(pages, key=f"page-{hash(wanted)}", width=90 + 45 * min(pages, 7))
         page = min(turned, pages) - 1
         shown = queue.cases[page * PAGE : (page + 1) * PAGE]
-        beyond = f", the newest of {queue.total:,}" * (queue.total > len(queue.cases))
+        beyond = f", the most severe of {queue.total:,}" * (queue.total > len(queue.cases))
         with count:
             parts.note(
                 f"{page * PAGE + 1} to {page * PAGE + len(shown)} of {len(queue.cases):,}{beyond}"
@@ -91,39 +99,36 @@ def _queue(workspace: Workspace, desks: Desks) -> None:
     with rows:
         picked = list_cases(workspace, shown, f"queue-{view}", full=True)
     with bar:
-        whole = wanted.campaign is not None and not picked
+        buttons = st.container(horizontal=True, width="content")
+        every = st.toggle(f"All {queue.total:,}", wanted.campaign is not None, key=f"all-{view}")
+        whole = wanted if every and not picked else None
         for state, (label, icon) in incident.VERDICTS.items():
-            st.button(
+            buttons.button(
                 label,
                 icon=icon,
                 disabled=not (picked or whole),
                 on_click=_set_state,
-                args=(desks, picked, wanted if whole else None, state),
+                args=(desks, picked, whole, queue.total, state),
             )
-        parts.note(
-            f"Acts on all {queue.total:,} listed of this campaign."
-            if whole
-            else f"{len(picked)} selected"
-            if picked
-            else "Tick incidents to act on several."
-        )
-        st.download_button(
-            "Export CSV",
-            lambda: incidents_csv(desks.everything(wanted)),
-            "incidents.csv",
-            "text/csv",
-            icon=":material/download:",
-            on_click="ignore",
-        )
+        chosen = queue.total if whole else len(picked)
+        parts.note(f"{chosen:,} selected" if chosen else "Tick incidents to act on several.")
+        _export("incidents.csv", lambda: incidents_csv(desks.everything(wanted), desks.record()))
 
 
-def _set_state(desks: Desks, picked: list[Case], whole: Filter | None, state: State) -> None:
+def _set_state(
+    desks: Desks, picked: list[Case], whole: Filter | None, total: int, state: State
+) -> None:
     def change(actor: str) -> None:
-        desks.set_state(desks.everything(whole) if whole else picked, state, actor)
+        cases = desks.everything(whole) if whole else picked
+        if whole and len(cases) != total:  # Nobody may close what they have not been shown.
+            raise CellwardError(
+                "The list has changed meanwhile, and nothing was marked: look again."
+            )
+        desks.set_state(cases, state, actor)
         st.session_state["actions"] += 1
 
-    what = "The campaign" if whole else counted(len(picked), "incident")
-    session.act(change, f"{what} marked {state.replace('_', ' ')}.")
+    what = counted(total if whole else len(picked), "incident")
+    session.act(change, f"{what} marked {spoken(state)}.")
 
 
 def _silences(workspace: Workspace, desks: Desks) -> None:
@@ -134,8 +139,8 @@ def _silences(workspace: Workspace, desks: Desks) -> None:
             "Nothing is silenced", "Open an incident to silence its subscriber or its cell."
         )
         return
-    rows = {
-        id: {
+    rows = [
+        {
             "Subscriber": one.entity or "any",
             "Cell": one.cell or "any",
             "Edge": edge,
@@ -143,9 +148,10 @@ def _silences(workspace: Workspace, desks: Desks) -> None:
             "By": one.actor,
             "Comment": render("clipped", one.comment),
         }
-        for id, (edge, one) in silences.items()
-    }
-    picked = [silences[id] for id in parts.clickable(rows, "silences", pick=True).picked]
+        for edge, one in silences.values()
+    ]
+    clicks = parts.clickable(list(silences), rows, "silences", pick=True)
+    picked = [silences[id] for id in clicks.picked]
 
     def end(actor: str) -> None:
         for edge, one in picked:
@@ -157,30 +163,28 @@ def _silences(workspace: Workspace, desks: Desks) -> None:
 
 def _record(workspace: Workspace, desks: Desks) -> None:
     found = desks.gather(lambda desk: desk.history())
-    actions = sorted((one for own in found.values() for one in own), key=lambda one: one.at)
+    actions = [(edge, one) for edge, own in found.items() for one in own]
+    actions = sorted(actions, key=lambda entry: entry[1].at)[: -_ACTIONS - 1 : -1]
     if not actions:
         parts.empty("Nobody has acted yet", "Each action appears here with its analyst's name.")
         return
     with st.container(horizontal=True, vertical_alignment="center"):
-        parts.note(
-            f"The last {min(len(actions), _ACTIONS)}. The export has each edge's last 1,000."
-        )
-        st.download_button(
-            "Export CSV",
-            history_csv(actions),
-            "actions.csv",
-            "text/csv",
-            icon=":material/download:",
-        )
-    parts.table(
-        [
-            {
-                "Time": when(one.at),
-                "Analyst": render("name", one.actor),
-                "Action": badge(one.action.replace("_", " "), one.action),
-                "On": one.subject,
-                "Comment": one.comment or None,
-            }
-            for one in actions[: -_ACTIONS - 1 : -1]
-        ]
-    )
+        parts.note(f"The last {len(actions)}. Click one to open its incident. The export has all.")
+        _export("actions.csv", lambda: history_csv([one for _, one in desks.record()]))
+    rows = [
+        {
+            "Time": when(one.at),
+            "Analyst": one.actor,
+            "Action": badge(spoken(one.action), one.action),
+            "On": render("name", one.subject) if one.on_incident else one.subject,
+            "Comment": render("prose", one.comment) if one.comment else None,
+        }
+        for _, one in actions
+    ]
+    ids = [f"{one.subject} {edge}" if one.on_incident else "" for edge, one in actions]
+    open_incident(parts.clickable(ids, rows, "record"))
+
+
+def _export(name: str, content: Callable[[], bytes]) -> None:
+    icon = ":material/download:"
+    st.download_button("Export CSV", content, name, "text/csv", icon=icon, on_click="ignore")

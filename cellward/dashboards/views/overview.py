@@ -1,7 +1,7 @@
 """Is anything wrong, and where?"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 import streamlit as st
@@ -11,7 +11,7 @@ from cellward.dashboards import charts, parts, session
 from cellward.dashboards.listing import list_cases, no_detector
 from cellward.dashboards.markup import badge, counted, render, when
 from cellward.dashboards.parts import Tile
-from cellward.studies.workspace.desks import NEWEST, WAITING, Desks, Queue, incidents_over_time
+from cellward.studies.workspace.desks import FETCHED, WAITING, Desks, Queue, incidents_over_time
 from cellward.studies.workspace.health import Account, Health, health
 from cellward.studies.workspace.opening import Workspace
 from cellward.telemetry.exploring.series import cells_over_time, whole_span
@@ -39,17 +39,17 @@ def _page(workspace: Workspace, live: bool) -> None:
     parts.header("Overview", subtitle)
     with parts.errors_shown():
         statuses = desks.gather(lambda desk: desk.status())
-        waiting = desks.queue(Filter(states=WAITING))
+        waiting = desks.queue(WAITING)
         campaigns = desks.campaigns(waiting.cases)
         edges = [health(*entry) for entry in statuses.items()] if workspace.live else []
-        drifts = [f"{edge.edge}: {edge.drift}" for edge in edges if edge.drift]
-        drifts += map(str, workspace.drifts())
+        drifts = {f"{e.edge}: {e.drift.message}": e.drift.severity for e in edges if e.drift}
+        drifts |= {str(drift): drift.severity for drift in workspace.drifts()}
         with st.container(key="troubles"):
             parts.troubles(desks)
             if workspace.feed or (not (table or workspace.live) and workspace.run):
                 parts.telemetry(workspace)
-            for drift in drifts[-3:]:
-                parts.notice(drift, "warning")
+            for drift, severity in list(drifts.items())[-3:]:
+                parts.notice(drift, "bad" if severity == "critical" else "warning")
         if not workspace.edges:
             no_detector(workspace)
         else:
@@ -60,7 +60,7 @@ def _page(workspace: Workspace, live: bool) -> None:
             _cells(workspace, desks)
         if right:
             with right:
-                _campaigns(campaigns, several=len(workspace.edges) > 1)
+                _campaigns(campaigns, waiting, several=len(workspace.edges) > 1)
         if workspace.live:
             _edges(edges, desks)
 
@@ -70,7 +70,7 @@ def _tiles(
     statuses: dict[str, Status],
     campaigns: Sequence[tuple[str, Campaign]],
     edges: Sequence[Health],
-    drifts: Sequence[str],
+    drifts: Mapping[str, str],
 ) -> list[Tile]:
     states = sum((Counter(status.incidents) for status in statuses.values()), Counter[str]())
     watched = (
@@ -101,8 +101,10 @@ def _tiles(
     elif table := workspace.table:
         rows, subscribers = len(table.telemetry.time), len(table.telemetry.subscribers)
         tiles.append(Tile("Subscribers", f"{subscribers:,}", counted(rows, "row")))
-    if drifts:
-        tiles.append(Tile("Drift", "Yes", "train on recent data", "warning"))
+    if "critical" in drifts.values():
+        tiles.append(Tile("Drift", "Or attack", "nearly everybody alerts", "bad"))
+    elif drifts:
+        tiles.append(Tile("Drift", "Yes", "nearly all scores have risen", "warning"))
     else:
         tiles.append(Tile("Drift", "None" if watched else "–", "in the scores of all subscribers"))
     accounts = workspace.accounts or [edge.account for edge in edges if edge.account]
@@ -153,35 +155,36 @@ def _cells(workspace: Workspace, desks: Desks) -> None:
                 persist_state="session",
             )
         if table and feature >= 0:
-            grid, colour = table.once(cells_over_time, feature), charts.BLUE
+            parts.heat(table.once(cells_over_time, feature), charts.BLUE, features[feature])
         elif (queue := desks.queue(Filter())).cases:
             span = table.once(whole_span) if table else None
-            grid, colour = incidents_over_time(queue.cases, span), charts.RED
+            parts.heat(incidents_over_time(queue.cases, span), charts.RED)
             if queue.total > len(queue.cases):
-                parts.note(f"Of each edge's newest {NEWEST:,} incidents.")
+                parts.note(f"Of each edge's newest {FETCHED:,} incidents.")
         else:
             parts.empty("No incident so far", "Each cell gets a row once it has one.")
-            return
-        parts.chart(
-            charts.heat(grid, colour), f"cells-{feature}", 90 + 24 * max(len(grid.cells), 3)
-        )
 
 
-def _campaigns(campaigns: Sequence[tuple[str, Campaign]], *, several: bool) -> None:
+def _campaigns(campaigns: Sequence[tuple[str, Campaign]], waiting: Queue, *, several: bool) -> None:
     with parts.card("Campaigns", "Many subscribers in one cell at one time."):
+        if waiting.cases and not any(case.incident.cell for case in waiting.cases):
+            advice = "So they cannot be grouped. Under Incidents, one click acts on all of them."
+            parts.empty("These incidents name no cell", advice)
+            return
         if not campaigns:
             parts.empty("No open campaign", "The waiting incidents, if any, stand alone.")
             return
-        rows = {
-            one.id: {
+        rows = [
+            {
                 "Severity": badge(one.severity),
                 "Cell": render("name", f"{one.cell} at {edge}" if several else f"cell {one.cell}"),
                 "Since": when(one.start),
                 "Subscribers ": f"{one.subscribers:,}",
             }
             for edge, one in campaigns[:_LISTED]
-        }
-        if opened := parts.clickable(rows, "campaigns").opened:
+        ]
+        ids = [one.id for _, one in campaigns]
+        if opened := parts.clickable(ids, rows, "campaigns").opened:
             session.go("incidents", campaign=opened)
         if len(campaigns) > _LISTED:
             parts.note(f"The {_LISTED} largest of {len(campaigns)}.")

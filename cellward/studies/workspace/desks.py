@@ -14,6 +14,7 @@ from cellward.alerts.incidents import micros
 from cellward.alerts.records import (
     MAX_PAGE,
     SEVERITIES,
+    Action,
     Campaign,
     Filter,
     Silence,
@@ -24,8 +25,8 @@ from cellward.alerts.verdicts import Verdict
 from cellward.errors import CellwardError
 from cellward.telemetry.exploring.series import NO_CELL, Grid, Span, busiest
 
-WAITING: tuple[State, ...] = ("open", "acknowledged")
-NEWEST = 1000
+WAITING = Filter(states=("open", "acknowledged"), order="gravest")
+FETCHED = 1000
 """How many of each edge's incidents a list or a figure draws on."""
 
 Answer = TypeVar("Answer")
@@ -59,9 +60,31 @@ class Desks:
         return answers
 
     def queue(self, wanted: Filter) -> Queue:
-        pages = self.gather(lambda desk: desk.incidents(wanted.changed(limit=NEWEST)))
+        pages = self.gather(lambda desk: desk.incidents(wanted.changed(limit=FETCHED)))
         cases = [Case(edge, one) for edge, page in pages.items() for one in page.incidents]
         return Queue(_ranked(cases), sum(page.total for page in pages.values()))
+
+    def count(self, wanted: Filter) -> int:
+        pages = self.gather(lambda desk: desk.incidents(wanted.changed(limit=0)))
+        return sum(page.total for page in pages.values())
+
+    def next_waiting(self, id: str | None) -> Case | None:
+        """The one after incident `id` in the queue, or the first if that has left the queue."""
+        cases = self.queue(WAITING.changed(silenced=False)).cases
+        place = next((n for n, case in enumerate(cases) if case.incident.id == id), None)
+        others = cases if place is None else cases[place + 1 :] + cases[:place]
+        return others[0] if others else None
+
+    def record(self) -> list[tuple[str, Action]]:
+        """Every action, with its edge, oldest first. It raises if one more edge fails meanwhile."""
+        found: list[tuple[str, Action]] = []
+        for edge, desk in self.edges.items():
+            own: list[Action] = []
+            while edge not in self.troubles and (earlier := desk.history(offset=len(own))):
+                own = earlier + own
+            # An action that is taken meanwhile moves the pages, and one appears twice.
+            found += [(edge, one) for one in dict.fromkeys(own)]
+        return sorted(found, key=lambda entry: entry[1].at)
 
     def everything(self, wanted: Filter) -> list[Case]:
         """All that match, however many. It raises if one more edge fails meanwhile."""

@@ -4,14 +4,13 @@ import math
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from cellward.alerts.records import ReplicaStatus, Status
+from cellward.alerts.drift import DRIFT
+from cellward.alerts.records import Notice, ReplicaStatus, Status
 from cellward.privacy.ledger import Ledger
 from cellward.privacy.plan import Unit
 from cellward.studies.run import Run, ledger_path
 
 SILENT_AFTER = timedelta(minutes=2)
-DRIFT = "drift"
-"""The kind of an edge's notice of drift."""
 
 
 class Account(NamedTuple):
@@ -38,7 +37,7 @@ class Health(NamedTuple):
     records_per_second: float | None
     lag_seconds: float | None
     lag_records: int | None
-    drift: str | None
+    drift: Notice | None
     newest: ReplicaStatus | None
     account: Account | None
 
@@ -62,7 +61,7 @@ def health(edge: str, status: Status, now: datetime | None = None) -> Health:
         records_per_second=sum(rates) if rates else None,
         lag_seconds=max((r.lag_seconds for r in alive if r.lag_seconds is not None), default=None),
         lag_records=sum(behind) if behind else None,
-        drift=next((one.message for one in status.notices if one.kind == DRIFT), None),
+        drift=next((one for one in status.notices if one.kind == DRIFT), None),
         newest=newest,
         account=_account(edge, newest) if newest else None,
     )

@@ -12,8 +12,7 @@ from cellward.alerts.context import Context, context_of
 from cellward.alerts.desk import Desk
 from cellward.alerts.drift import Drift
 from cellward.alerts.incidents import Incident
-from cellward.alerts.service import STORE
-from cellward.alerts.store import IncidentStore
+from cellward.alerts.store import STORE, IncidentStore
 from cellward.detector.model import Model
 from cellward.detector.threshold import Threshold
 from cellward.errors import CellwardError
@@ -30,7 +29,7 @@ from cellward.studies.workspace.chronicle import Chronicle, read_chronicle
 from cellward.studies.workspace.desks import Desks
 from cellward.studies.workspace.health import Account, run_accounts
 from cellward.studies.workspace.sources import Sources, dial
-from cellward.studies.workspace.table import Feed, Table, recent
+from cellward.studies.workspace.table import Feed, Scored, Table, recent
 from cellward.telemetry.mapping import Columns, Mapping
 from cellward.telemetry.streams.places import is_stream, stream_at
 
@@ -54,8 +53,8 @@ class Workspace:
         self._changing = threading.Lock()
         self._troubles: dict[str, str] = {}
         self._retry = 0.0
-        if self.run and sources.columns != Columns():
-            raise CellwardError("A run knows its columns: leave out the options that name them.")
+        if self.run and sources.columns.changed(label=None) != Columns():
+            raise CellwardError("A run knows its columns: name none but --label.")
         if self.run and not self.live:
             if not self.data and (own := self.run.folder / DEMO_DATA).is_file():
                 self.data = (str(own),)
@@ -87,13 +86,18 @@ class Workspace:
             return self.edges[edge].context(incident.id)
         if self.run is None or (table := self.table) is None:
             return None
-        return context_of(incident, table.telemetry, self.run.model, self.run.threshold.value)
+        threshold = self.run.threshold.of(incident.cell)
+        return context_of(incident, table.telemetry, self.run.model, threshold)
+
+    def scored(self, table: Table, model: Model, progress: Progress = SILENT) -> Scored:
+        own = self.run and self.run.model.digest == model.digest
+        return table.scored(model, self.fitted_threshold() if own else None, progress)
 
     def drifts(self) -> list[Drift]:
         """In the telemetry of a run. Those of live edges come with their status."""
         if self.run is None or self.live or (table := self.table) is None:
             return []
-        return table.scored(self.run.model).drifts(self.run.threshold)
+        return self.scored(table, self.run.model).drifts(self.run.threshold.value)
 
     def model(self, digest: str | None = None) -> Model | None:
         """The aggregator's current model, or else the run's; or the one with this `digest`."""
@@ -133,18 +137,18 @@ class Workspace:
         return None
 
     def comparison(self) -> standings.Comparison | None:
-        if path := self.sources.comparison:
-            return standings.Comparison.load(path / standings.FILE if path.is_dir() else path)
-        if self.run and (own := self.run.folder / standings.FILE).is_file():
-            return standings.Comparison.load(own)
-        return None
+        path = self._result(self.sources.comparison, standings.FILE)
+        return standings.Comparison.load(path) if path else None
 
     def audit(self) -> findings.Audit | None:
-        if folder := self.sources.audit:
-            return findings.Audit.load(folder / findings.FILE)
-        if self.run and (own := self.run.folder / findings.FILE).is_file():
-            return findings.Audit.load(own)
-        return None
+        path = self._result(self.sources.audit, findings.FILE)
+        return findings.Audit.load(path) if path else None
+
+    def _result(self, named: Path | None, file: str) -> Path | None:
+        """The `file` of another command: where the user said, or else in the run if it is there."""
+        if named:
+            return named / file if named.is_dir() else named
+        return own if self.run and (own := self.run.folder / file).is_file() else None
 
     @cached_property
     def accounts(self) -> list[Account]:
@@ -177,7 +181,8 @@ class Workspace:
     def _read(self, places: list[str], progress: Progress) -> Table:
         columns: Columns | Mapping = self.sources.columns
         if self.run:
-            columns = self.run.record.mapping
+            mapping, label = self.run.record.mapping, self.sources.columns.label
+            columns = mapping.changed(label=label) if label else mapping
         elif self.sources.columns.features is None and (model := self.model()):
             columns = self.sources.columns.changed(features=model.features)
         table = Table(read(places, columns, progress))
@@ -189,6 +194,6 @@ class Workspace:
     def _find_incidents(self, table: Table, progress: Progress) -> None:
         assert self.run is not None
         assert self._store is not None
-        scored = table.scored(self.run.model, progress)
+        scored = self.scored(table, self.run.model, progress)
         progress.stage("Explaining incidents")
         self._store.restate(Scores(self.run, table.telemetry, scored.ends, scored.values).incidents)

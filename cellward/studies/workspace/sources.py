@@ -17,7 +17,7 @@ class Sources(Settings):
     data: tuple[str, ...] = ()
     """Files, or the URLs of streams."""
     columns: Columns = Columns()
-    """A run brings its own."""
+    """A run brings its own, and takes only another label."""
     edges: tuple[str, ...] = ()
     aggregator: Path | None = None
     """Its state folder, which is only read."""

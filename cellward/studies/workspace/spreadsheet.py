@@ -10,19 +10,25 @@ from cellward.studies.workspace.desks import Case
 
 _COLUMNS = (
     *("id", "edge", "entity", "cell", "start", "raised", "end", "alerts", "peak_score"),
-    *("severity", "state", "silenced", "campaign", "threat", "explanation"),
+    *("severity", "state", "silenced", "campaign", "threat", "explanation", "comments"),
 )
 # Where semicolons separate columns, a spreadsheet may start a cell in the middle of ours.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-def incidents_csv(cases: Sequence[Case]) -> bytes:
+def incidents_csv(cases: Sequence[Case], record: Iterable[tuple[str, Action]]) -> bytes:
+    """`record` holds the actions, each with its edge."""
+    said: dict[tuple[str, str], list[str]] = {}
+    for edge, one in record:
+        if one.comment:
+            said.setdefault((edge, one.subject), []).append(f"{one.actor}: {one.comment}")
     rows = (
         incident.model_dump(mode="json")
         | {
             "edge": edge,
             "threat": incident.threat and incident.threat.label,
             "explanation": incident.explanation and incident.explanation.sentence,
+            "comments": "\n".join(said.get((edge, incident.id), ())),
         }
         for edge, incident in cases
     )

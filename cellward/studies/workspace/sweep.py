@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from cellward.alerts.drift import discount_drift
+from cellward.alerts.drift import Drift, discount_drift
 from cellward.alerts.incidents import find_episodes
 from cellward.arrays import Flags, Floats, Indices
 from cellward.detector.threshold import Threshold, threshold_at
@@ -59,6 +59,8 @@ class Sweep:
     ends: Indices
     scores: Floats
     window: int
+    fitted: Threshold | None = None
+    """What drift is judged against."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "raised", lru_cache(maxsize=256)(self.raised))
@@ -107,12 +109,16 @@ class Sweep:
             len(self.classes[1]) - missed, missed, len(self.classes[0]) - passed, passed
         )
 
-    def raised(self, threshold: float, drifting: Threshold | None = None) -> Raised:
-        """By the rule of `cellward score`. Data that drifts needs the stored threshold as well."""
-        scores = self.scores
-        if drifting is not None:
-            tried = drifting.changed(value=threshold)
-            scores, _ = discount_drift(self.telemetry, self.ends, scores, tried, self.window)
+    def watched(self, threshold: float) -> tuple[Floats, list[Drift]]:
+        """The scores that count at `threshold`, and the drifts that explain the others."""
+        if self.fitted is None:
+            return self.scores, []
+        tried = self.fitted.changed(value=threshold)
+        return discount_drift(self.telemetry, self.ends, self.scores, tried, self.window)
+
+    def raised(self, threshold: float, drifting: bool = False) -> Raised:
+        """By the rule of `cellward score`. Looking for drift is slow, and done if `drifting`."""
+        scores = self.watched(threshold)[0] if drifting else self.scores
         episodes = find_episodes(self.telemetry, self.ends, scores, threshold, self.window)
         first, last = (_keys(episodes["subscriber"], episodes[end]) for end in ("start", "end"))
         attacks = self._attack_rows
@@ -137,7 +143,8 @@ class Sweep:
 
     def moved(self, threshold: Threshold, value: float) -> Threshold:
         """An analyst's `value` with this data's figures. Drift is still judged as before."""
-        return threshold_at(value, "analyst", *self.classes).changed(quartiles=threshold.quartiles)
+        moved = threshold_at(value, "analyst", *self.classes)
+        return moved.changed(quartiles=threshold.quartiles, factors=threshold.factors)
 
     @cached_property
     def _attack_rows(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import TypeVar, TypeVarTuple, cast
 
 import numpy as np
 
-from cellward.alerts.drift import Drift, discount_drift
+from cellward.alerts.drift import Drift
 from cellward.alerts.verdicts import Verdict, labelled
 from cellward.arrays import Floats, Indices
 from cellward.detector.explain.surrogate import Surrogate, importance, surrogate
@@ -19,7 +19,7 @@ from cellward.detector.model import Model
 from cellward.detector.threshold import Threshold
 from cellward.errors import CellwardError
 from cellward.studies.progress import SILENT, Progress
-from cellward.studies.scoring import score_windows
+from cellward.studies.scoring import levelled, score_windows
 from cellward.studies.workspace.sweep import Sweep
 from cellward.telemetry.streams.places import Measurement, stream_at
 from cellward.telemetry.table import Telemetry
@@ -37,6 +37,8 @@ class Scored:
     telemetry: Telemetry
     ends: Indices
     values: Floats
+    fitted: Threshold | None
+    """The model's, where it is known. It has levelled `values`, and drift is judged by it."""
 
     def __post_init__(self) -> None:
         for name in ("sweep", "drifts", "surrogate", "importance"):
@@ -44,11 +46,11 @@ class Scored:
 
     def sweep(self, verdicts: tuple[Verdict, ...] = ()) -> Sweep:
         telemetry = labelled(self.telemetry, verdicts) if verdicts else self.telemetry
-        return Sweep(telemetry, self.ends, self.values, self.model.architecture.window)
-
-    def drifts(self, threshold: Threshold) -> list[Drift]:
         window = self.model.architecture.window
-        return discount_drift(self.telemetry, self.ends, self.values, threshold, window)[1]
+        return Sweep(telemetry, self.ends, self.values, window, self.fitted)
+
+    def drifts(self, threshold: float) -> list[Drift]:
+        return self.sweep().watched(threshold)[1]
 
     def surrogate(self, threshold: float) -> Surrogate:
         return surrogate(self.model, self.telemetry, self.ends, self.values > np.float64(threshold))
@@ -74,15 +76,18 @@ class Table:
         """`work(telemetry, *options)`, which is done only the first time."""
         return cast(Result, self._remembered(work, *options))
 
-    def scored(self, model: Model, progress: Progress = SILENT) -> Scored:
+    def scored(
+        self, model: Model, fitted: Threshold | None = None, progress: Progress = SILENT
+    ) -> Scored:
         if model.features != self.telemetry.mapping.features:
             raise CellwardError(
                 f"The model reads other KPIs: give --features {','.join(model.features)}"
             )
         with self._scoring:
             if self._scored is None or self._scored.model.digest != model.digest:
-                found = score_windows(model, self.telemetry, progress=progress)
-                self._scored = Scored(model, self.telemetry, *found)
+                ends, values = score_windows(model, self.telemetry, progress=progress)
+                values = levelled(fitted, self.telemetry, ends, values) if fitted else values
+                self._scored = Scored(model, self.telemetry, ends, values, fitted)
             return self._scored
 
 

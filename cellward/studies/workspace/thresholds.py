@@ -33,7 +33,7 @@ def setting_of(workspace: Workspace, desks: Desks, model: Model, sweep: Sweep) -
             f"The run uses {now:.4g}{f', and training fitted {fitted:.4g}' * (fitted != now)}. "
             "Applying stores the threshold in the run and finds its incidents again. "
             "Those that somebody has worked on stay."
-        )
+        ) + " Each cell keeps its own multiple of it." * bool(run.threshold.factors)
         return Setting(run.threshold, model.digest, {THIS_RUN: now}, (fitted,), sentence)
     edges = {}
     found = desks.gather(lambda desk: (desk.status(), desk.applied_threshold()))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cellward.arrays import Doubles, Indices
+from cellward.arrays import Doubles, Indices, signed_log
 from cellward.telemetry.table import Telemetry
 
 BINS = 48
@@ -26,21 +26,19 @@ class Distribution(NamedTuple):
         return 1 - float(self.counts[name].sum()) / self.rows[name]
 
     def ticks(self) -> Doubles:
-        """Round values within the edges: powers of ten, or even steps where those are too few."""
+        """Round values within the edges, or even steps where those are too few."""
         low, high = from_signed_log(self.edges[[0, -1]])
-        powers = 10.0 ** np.arange(39)
-        round_ = np.concatenate([-powers[::-1], [0], powers])
-        within = round_[(low <= round_) & (round_ <= high)]
-        within = within[np.abs(within) != 1] if high - low > 1e4 else within
-        return within if len(within) >= 3 else from_signed_log(self.edges[:: BINS // 4])
+        for digits in ([1], [1, 2, 5]):
+            above = np.outer(10.0 ** np.arange(39), digits).ravel()
+            round_ = np.concatenate([-above[::-1], [0], above])
+            within = round_[(low <= round_) & (round_ <= high)]
+            if len(within := within[(np.abs(within) != 1) | (high - low <= 1e4)]) >= 3:
+                return within
+        return from_signed_log(self.edges[:: BINS // 4])
 
 
 def from_signed_log(logs: Doubles) -> Doubles:
-    return np.asarray(np.copysign(10 ** np.abs(logs) - 1, logs))
-
-
-def signed_log(values: Doubles) -> Doubles:
-    return np.asarray(np.copysign(np.log10(1 + np.abs(values)), values))
+    return np.asarray(np.copysign(np.expm1(np.abs(logs)), logs))
 
 
 def distribution(telemetry: Telemetry, feature: int) -> Distribution:
@@ -51,7 +49,7 @@ def distribution(telemetry: Telemetry, feature: int) -> Distribution:
     else:
         classes = {"benign": values[~telemetry.attack], "attack": values[telemetry.attack]}
     low, high = signed_log(np.array([values.min(), values.max()], np.float64))
-    edges = np.linspace(low, max(high, low + 0.1), BINS + 1)
+    edges = np.linspace(low, max(high, low + 0.25), BINS + 1)
     inner = from_signed_log(edges)[1:-1].astype(np.float32)
     counts, rows = {}, {}
     for name, own in classes.items():

@@ -19,7 +19,7 @@ from cellward.studies.workspace.desks import Desks, incidents_over_time
 from cellward.studies.workspace.health import health, in_plain_words
 from cellward.studies.workspace.opening import THIS_RUN, Workspace
 from cellward.studies.workspace.sources import Sources, dial
-from cellward.studies.workspace.spreadsheet import history_csv
+from cellward.studies.workspace.spreadsheet import history_csv, incidents_csv
 from cellward.studies.workspace.sweep import Sweep
 from cellward.studies.workspace.thresholds import apply_threshold, setting_of
 
@@ -39,7 +39,7 @@ def deaf():
 
 def move_threshold(workspace, value):
     model = workspace.model()
-    sweep = workspace.table.scored(model).sweep()
+    sweep = workspace.scored(workspace.table, model).sweep()
     setting = setting_of(workspace, workspace.desks(), model, sweep)
     apply_threshold(workspace, setting, sweep, value, "ada")
 
@@ -56,6 +56,43 @@ def test_work_survives_a_restart_and_any_threshold(sources, trained):
     assert Run.open(sources.run).threshold == trained.threshold
     again = Workspace(sources).desks().everything(Filter())
     assert [case.incident.id for case in again] == [case.incident.id for case in cases]
+
+
+def test_thresholds_by_cell_give_the_incidents_of_score_and_outlast_the_slider(sources, trained):
+    factors = {"0": 1e3, "1": 0.5}
+    trained.threshold.changed(factors=factors).save(sources.run / "local" / "threshold.json")
+    workspace = Workspace(sources)
+    cases = workspace.desks().everything(Filter())
+    found = {one.id for one in cellward.score(sources.run, sources.data).incidents}
+    assert found == {case.incident.id for case in cases}
+    assert found != {one.id for one in cellward.score(trained, sources.data).incidents}
+    case = next(case for case in cases if case.incident.cell == "1")
+    assert workspace.context(*case).threshold == trained.threshold.value / 2
+    move_threshold(workspace, 9.0)
+    assert Run.open(sources.run).threshold.factors == factors
+
+
+def test_the_export_has_every_comment_however_long_the_record(sources):
+    desks = Workspace(sources).desks()
+    first, *others = desks.everything(Filter())
+    desks.set_state([first], "resolved", "ada", "a flood")
+    for _ in range(1000 // len(others) + 1):
+        desks.set_state(others, "acknowledged", "bob")
+    desks.edges[THIS_RUN].comment(first.incident.id, "=blocked", "bob")
+    exported = incidents_csv([first, *others], desks.record()).decode("utf-8-sig")
+    comments = [row["comments"] for row in csv.DictReader(io.StringIO(exported))]
+    assert comments == ["ada: a flood\nbob: =blocked"] + [""] * len(others)
+    assert desks.next_waiting(first.incident.id).incident.id == others[0].incident.id
+    assert desks.next_waiting(others[-1].incident.id).incident.id == others[0].incident.id
+    assert desks.next_waiting(others[0].incident.id).incident.id == others[1].incident.id
+
+
+def test_a_run_takes_another_label_and_no_other_column(sources, make_table, tmp_path):
+    make_table(attackers=1).rename({"label": "Scenario"}).write_csv(tmp_path / "data.csv")
+    named = sources.changed(data=(str(tmp_path / "data.csv"),), columns={"label": "Scenario"})
+    assert Workspace(named).table.telemetry.attack.sum() == 80
+    with pytest.raises(CellwardError, match="knows its columns"):
+        Workspace(sources.changed(columns={"entity": "cell"}))
 
 
 def test_a_run_without_its_data_keeps_its_incidents(sources):
