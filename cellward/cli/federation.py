@@ -132,6 +132,7 @@ def federate(
         Literal["embedded", "mpspdz"], Option(help="What the trustees sum with.")
     ] = "embedded",
     time: studies.Time = None,
+    time_format: studies.TimeFormat = None,
     entity: studies.Entity = None,
     features: studies.Features = None,
     label: studies.Label = None,
@@ -151,6 +152,7 @@ def federate(
             out,
             services=engine,
             time=time,
+            time_format=time_format,
             entity=entity,
             features=studies.names(features),
             label=label,

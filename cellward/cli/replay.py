@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cellward.cli.studies import Entity, Label, Time
+from cellward.cli.studies import Entity, Label, Time, TimeFormat
 
 _GENERATOR = "Without a file: the synthetic network"
 
@@ -27,6 +27,7 @@ def replay(
     ] = False,
     partitions: Annotated[int, Option(help="Of a topic that does not exist yet.")] = 4,
     time: Time = None,
+    time_format: TimeFormat = None,
     entity: Entity = None,
     label: Label = None,
     subscribers: Annotated[int, Option(help="Devices.", rich_help_panel=_GENERATOR)] = 1000,
@@ -48,7 +49,7 @@ def replay(
     playback = streams.Playback.checked(
         speed=speed, now=now, by_column=by_column, partitions=partitions
     )
-    columns = Columns.checked(time=time, entity=entity, label=label)
+    columns = Columns.checked(time=time, time_format=time_format, entity=entity, label=label)
     if file:
         tables = streams.recorded(file, columns)
     else:

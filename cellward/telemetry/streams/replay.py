@@ -49,7 +49,7 @@ def recorded(path: Path, columns: Columns) -> Iterator[pl.DataFrame]:
         if mapping.time is None:
             raise CellwardError(f"{path} has no times to play it by: name them with --time.")
         table = pl.concat(source.batches([name for name in dict.fromkeys(source.names) if name]))
-        times = Parser(source, Counter()).times(table, mapping.time)
+        times = Parser(source, Counter()).times(table, mapping.time, mapping.time_format)
     table = table.with_columns(times.cast(pl.Datetime("us", "UTC")).alias(mapping.time))
     for column in table.select(pl.selectors.string()):
         if column.name not in (mapping.entity, mapping.cell) and not names.is_identifier(

@@ -23,6 +23,14 @@ def test_a_replayed_file_reads_back_the_same(rows, topic, measurement, tmp_path,
     assert read_streams([url], Columns()).frame().equals(read_frame(rows, Columns()).frame())
 
 
+def test_a_file_with_its_own_format_of_times_is_played_by_them(tmp_path):
+    (file := tmp_path / "rows.csv").write_text(
+        "when,imsi,ul\n02/03/2025 10:00,1,2\n01/03/2025 10:00,1,1\n"
+    )
+    (table,) = recorded(file, Columns(time="when", time_format="%d/%m/%Y %H:%M"))
+    assert [(time.month, time.day) for time in table["when"]] == [(3, 1), (3, 2)]
+
+
 def test_a_bad_message_in_the_history_is_counted_and_skipped(rows, topic):
     place = stream_at(url := topic())
     with place.producer() as producer:
