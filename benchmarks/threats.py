@@ -19,13 +19,14 @@ from cellward.studies.scoring import Scores
 from cellward.studies.threats import train_threats
 from cellward.threats.card import signed_exp
 from cellward.threats.classifier import Classifier
-from cellward.threats.examples import KINDS, UNKNOWN, gather
+from cellward.threats.examples import KINDS, gather
 from cellward.threats.naming import named
 
 FLOODS = ATTACKS[:5]
 _UNSEEN = Scenario(subscribers=1500, minutes=20, seed=32, attacks=ATTACKS, attacker_share=0.2)
 _LABELLED = Scenario(subscribers=1500, minutes=16, seed=31, attacks=FLOODS, attacker_share=0.2)
 _FEDERATION = _LABELLED.changed(subscribers=8000, minutes=5, attacker_share=0.75)
+_PRIVATE_RUNS = 5
 
 
 def main(arguments: list[str]) -> None:
@@ -54,10 +55,13 @@ def measure(folder: Path) -> dict[str, object]:
         return train_threats(run, network(scenario), epsilon=epsilon, overwrite=True).classifier
 
     figures: dict[str, object] = {"data": "synthetic", "incidents": Counter(truth.tolist())}
+    private = [taught(_FEDERATION, epsilon=1) for _ in range(_PRIVATE_RUNS)]
+    figures["private_epsilon_1"] = [
+        _judged(truth, _labels(scores, classifier), len(FLOODS)) for classifier in private
+    ]
     for name, classifier in {
         "local": taught(_LABELLED),
         "local_10_attackers_a_kind": taught(_LABELLED.changed(attacker_share=1 / 30)),
-        "private_epsilon_1": taught(_FEDERATION, epsilon=1),
     }.items():
         figures[name] = _judged(truth, _labels(scores, classifier), len(FLOODS))
     # Low and slow raises hardly any incident, so it is judged on the windows of its rows.
@@ -67,10 +71,11 @@ def measure(folder: Path) -> dict[str, object]:
     figures["windows_with_low_and_slow"] = _judged(windows.label, given, len(ATTACKS))
     for number, flood in enumerate(FLOODS, 1):
         others = [other for other in FLOODS if other != flood]
-        given = _labels(scores, taught(_LABELLED.changed(attacks=others, attacker_share=0.16)))
-        given = given[truth == KINDS[number]]
-        unknown = round(float(np.mean(given == UNKNOWN)), 3) if len(given) else None
-        figures[f"left_out_{flood}"] = {"unknown": unknown, "labels": Counter(given.tolist())}
+        for name, scenario, epsilon in (("", _LABELLED, None), ("_private", _FEDERATION, 1)):
+            share = scenario.attacker_share * len(others) / len(FLOODS)
+            classifier = taught(scenario.changed(attacks=others, attacker_share=share), epsilon)
+            given = _labels(scores, classifier)[truth == KINDS[number]]
+            figures[f"left_out_{flood}{name}"] = Counter(given.tolist())
     return figures
 
 

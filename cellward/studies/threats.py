@@ -9,7 +9,7 @@ import numpy as np
 
 from cellward.aggregator.threats import threats_app
 from cellward.alerts.desk import Desk
-from cellward.alerts.service import STORE
+from cellward.alerts.store import STORE
 from cellward.edge.site import Site
 from cellward.errors import CellwardError
 from cellward.files import whole_folder

@@ -59,8 +59,9 @@ class Examples:
 
     def fit(self, work: ThreatOrder) -> bool:
         """Whether these are what `work` asks about. That depends on none of their values."""
-        asked = work.window, work.plan.unit, np.shape(work.centres)
-        return asked == (self.window, self.unit, (len(KINDS), self.logs.shape[1]))
+        balls, features = np.shape(work.centres)
+        asked = work.window, work.plan.unit, features
+        return balls >= len(KINDS) and asked == (self.window, self.unit, self.logs.shape[1])
 
 
 def judged_incidents(desk: Desk) -> Iterator[Judged]:

@@ -21,8 +21,8 @@ def work(noise=5.0, unit="subscriber", **fields):
         **{
             "plan": Plan(unit=unit, clip=1, noise_multiplier=noise),
             "window": 24,
-            "centres": np.full((len(KINDS), 8), 6.0).tolist(),
-            "whitenings": [np.eye(8).tolist()] * len(KINDS),
+            "centres": np.linspace([6.0] * 8, [9.0] * 8, len(KINDS) + 2).tolist(),
+            "whitenings": [np.eye(8).tolist()] * (len(KINDS) + 2),
         }
         | fields
     )
@@ -76,6 +76,7 @@ def test_private_rounds_learn_floods_and_charge_every_edge(run, networks, unseen
     given = np.array(trained.classifier.classify(signed_exp(examples.logs)).labels)
     assert np.mean(given[examples.label == "GTP-U flood"] == "GTP-U flood") > 0.7
     assert np.mean(given == examples.label) > 0.8
+    assert trained.classifier.card.labels.count(KINDS[0]) == 4
 
 
 def test_too_few_subscribers_for_the_noise_are_refused(run, networks):
