@@ -21,9 +21,9 @@ def plain(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def clock(time: Indices) -> Doubles:
-    """A date axis reads numbers as milliseconds in UTC, and they travel as binary."""
-    return time / 1000
+def clock(time: Indices | Span) -> Doubles:
+    """Milliseconds in UTC, which travel as binary. A date axis would take 1500.0 for a year."""
+    return (np.asarray(time) + 0.5) / 1000
 
 
 def titled(kpi: str) -> str:
@@ -58,7 +58,7 @@ def over_time(
             "domain": [left, right],
             "anchor": f"y{number}",
             "matches": "x" if index else None,
-            "range": span and [at / 1000 for at in span],
+            "range": span and clock(span).tolist(),
             "showticklabels": index >= len(panels) - columns,
         }
         layout[f"yaxis{number}"] = {
@@ -76,8 +76,8 @@ def over_time(
             listed = one.showlegend is not False and one.name not in named
             traces.append(one.update(xaxis=f"x{number}", yaxis=f"y{number}", showlegend=listed))
             named |= {one.name} if listed else set()
-        for first, last in shaded:
-            edges = {"x0": first / 1000, "x1": last / 1000, "y0": 0, "y1": 1}
+        for first, last in map(clock, shaded):
+            edges = {"x0": first, "x1": last, "y0": 0, "y1": 1}
             shapes.append(edges | {"xref": f"x{number}", "yref": f"y{number} domain"})
     fill = {"fillcolor": _ATTACK_SHADE, "line": {"width": 1, "color": _ATTACK_SHADE}}
     layout["shapes"] = [
@@ -107,7 +107,7 @@ def ranking(
         hovertemplate="%{y}: %{text}<extra></extra>",
     )
     low, high = min(ranked[-1][1] - 2 * noise, 0), max(ranked[0][1] + 2 * noise, 1e-9)
-    margin = 0.16 * (high - low)
+    margin = 0.24 * (high - low)
     across = {
         "tickformat": form,
         "visible": noise > 0,

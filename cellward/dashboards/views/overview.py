@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import streamlit as st
 
+from cellward.alerts.drift import FEWEST_SUBSCRIBERS
 from cellward.alerts.records import Campaign, Filter, Status
 from cellward.dashboards import charts, parts, session
 from cellward.dashboards.listing import list_cases, no_detector
@@ -73,9 +74,8 @@ def _tiles(
     drifts: Mapping[str, str],
 ) -> list[Tile]:
     states = sum((Counter(status.incidents) for status in statuses.values()), Counter[str]())
-    watched = (
-        any(edge.replicas for edge in edges) if workspace.live else workspace.table is not None
-    )
+    table = workspace.table
+    watched = any(edge.replicas for edge in edges) if workspace.live else table is not None
     tiles = [
         Tile(
             "Open incidents",
@@ -98,13 +98,15 @@ def _tiles(
             Tile("Healthy edges", f"{well} of {all_}", seen, "good" if well == all_ else "bad")
         )
         tiles.append(Tile("Lag", duration(max(lags)) if lags else "–", "at the slowest edge"))
-    elif table := workspace.table:
+    elif table:
         rows, subscribers = len(table.telemetry.time), len(table.telemetry.subscribers)
         tiles.append(Tile("Subscribers", f"{subscribers:,}", counted(rows, "row")))
     if "critical" in drifts.values():
         tiles.append(Tile("Drift", "Or attack", "nearly everybody alerts", "bad"))
     elif drifts:
         tiles.append(Tile("Drift", "Yes", "nearly all scores have risen", "warning"))
+    elif not workspace.live and table and len(table.telemetry.subscribers) < FEWEST_SUBSCRIBERS:
+        tiles.append(Tile("Drift", "–", f"needs {FEWEST_SUBSCRIBERS} subscribers"))
     else:
         tiles.append(Tile("Drift", "None" if watched else "–", "in the scores of all subscribers"))
     accounts = workspace.accounts or [edge.account for edge in edges if edge.account]

@@ -29,8 +29,8 @@ def show(table: Table) -> None:
             "warning" * bool(len(gapped)),
         ),
     )
-    for kpi in found.constant:
-        parts.notice(f"{kpi} never changes: check its source, or leave it out.", "warning")
+    if constant := ", ".join(found.constant):
+        parts.notice(f"No value ever changes in {constant}: check the source.", "warning")
     for reason, count in telemetry.notes.items():
         parts.notice(f"While reading: {count:,} {reason}.")
     with parts.card("Subscribers reporting"):

@@ -1,5 +1,6 @@
 """What a model expected to see. Windows are (windows, steps, features) and scaled."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -101,7 +102,13 @@ class _Gaussian(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> "_Gaussian":
-        whitening = model.architecture.views(model.weights)["whitening"].astype(np.float64)
+        whitening = model.architecture.views(model.weights)["whitening"]
+        return cls._of(whitening.astype(np.float64).tobytes(), len(whitening))
+
+    @classmethod
+    @lru_cache(maxsize=4)
+    def _of(cls, weights: bytes, features: int) -> "_Gaussian":
+        whitening = np.frombuffer(weights).reshape(features, -1)
         root = np.linalg.pinv(np.tril(whitening[:, 1:]))
         covariance = root @ root.T
         # Whatever the weights, no part of it may be singular: the failure would depend on data.

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -44,6 +46,16 @@ def test_the_sentence_names_the_planted_kpi_and_its_real_value(network):
     text = sentence(model, window, next(shares_of(model, window[None])))
     mean = window[:, 1][window[:, 1] != 0].mean()
     assert text.startswith(f"ul_bitrate ran at {amount(mean, 'ul_bitrate')} where ")
+
+
+def test_the_sentence_leads_with_a_loud_kpi_and_names_one_that_stays_at_zero(network):
+    model = network.run.model
+    flood = alerting(network, 1)[0] * np.float32([1, 1e4, 1, 1, 1, 1, 1, 1])
+    flood[:, 4] = 0
+    shares = next(shares_of(model, flood[None]))._replace(activity=0, kpis=np.eye(8)[0])
+    text = sentence(model, flood, shares)
+    assert re.match(r"At [^,]+, ul_bitrate was [\d,]+ times the usual. dl_bitrate ran", text)
+    assert "dl_retx stayed at zero" in text
 
 
 def test_a_spike_that_raises_an_alert_gives_its_step_the_largest_share(network):
