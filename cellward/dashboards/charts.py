@@ -23,7 +23,7 @@ def plain(text: str) -> str:
 
 def clock(time: Indices | Span) -> Doubles:
     """Milliseconds in UTC, which travel as binary. A date axis would take 1500.0 for a year."""
-    return (np.asarray(time) + 0.5) / 1000
+    return np.asarray(np.add(time, 0.5) / 1000)
 
 
 def titled(kpi: str) -> str:

@@ -50,7 +50,7 @@ def browser():
 def tab_on(browser, url):
     """A tab, and the list of what it asked for beyond the dashboard or was not allowed to do."""
     faults = []
-    size = {"width": 1280, "height": 900}
+    size = {"width": 1440, "height": 1000}
     with browser.new_context(viewport=size, reduced_motion="reduce") as context:
         page = context.new_page()
         page.set_default_timeout(DEADLINE_MS / 2)

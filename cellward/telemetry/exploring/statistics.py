@@ -33,7 +33,7 @@ class Distribution(NamedTuple):
             round_ = np.concatenate([-above[::-1], [0], above])
             within = round_[(low <= round_) & (round_ <= high)]
             if len(within := within[(np.abs(within) != 1) | (high - low <= 1e4)]) >= 3:
-                return within
+                return np.asarray(within)
         return from_signed_log(self.edges[:: BINS // 4])
 
 
