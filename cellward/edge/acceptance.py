@@ -12,6 +12,7 @@ from pydantic import Field
 from cellward.arrays import Floats, Indices
 from cellward.detector.explain.expectation import cut
 from cellward.detector.explain.shares import score_scaled
+from cellward.detector.likelihood import BUSY
 from cellward.detector.model import Model
 from cellward.detector.scaling import scale
 from cellward.detector.threshold import DEFAULT_FALSE_ALARM_RATE, capped
@@ -24,10 +25,9 @@ _LENIENCE = 5
 _SETTLED = 0.2
 """A model that has gained less over an untrained one is mostly noise, which successors redraw."""
 _BETTER_FIT = 0.9
-_REACH = 1.5
-"""A model's idea of the ordinary is drawn this many times as wide as it holds it to be."""
-_GLARING = 1.5
-"""Times the threshold. Sound models disagree about the windows that are nearer to it."""
+_SEARCHES, _PARENTS, _CHILDREN = 5, 40, 25
+_FIRST_STRIDE, _STRIDE = 1.5, 0.6
+"""Of the search for a blind spot, in the model's own spreads."""
 
 
 class Acceptance(Settings):
@@ -35,8 +35,8 @@ class Acceptance(Settings):
     """How much ROC-AUC on planted surges a model may lose to the one in use."""
     agreement: float = Field(default=0.96, ge=-1, le=1)
     """The least rank correlation of its benign scores with that one's, unless it is better."""
-    blind_spots: float = Field(default=0.03, ge=0, le=1)
-    """The share of its ordinary windows that may be glaring to the edge's own model."""
+    blind_spot: float = Field(default=3, ge=1)
+    """How many times its threshold the edge's own model may give a window that it lets pass."""
 
 
 class Result(NamedTuple):
@@ -63,7 +63,7 @@ class Probes:
         surge = chance.choice(_SURGES, (_WINDOWS, 1))
         surging[each, :, feature] = surge * (surging[each, :, feature] + 1)
         self._windows = scale(np.concatenate([usual, surging]))
-        self._counts = values.min(0) >= 0
+        self._least = np.where(values.min(0) >= 0, 0, -10)
         self._results: dict[str, Result] = {}
 
     def result(self, model: Model) -> Result:
@@ -74,19 +74,24 @@ class Probes:
             self._results[model.digest] = Result(usual, area)
         return self._results[model.digest]
 
-    def blind_spots(self, model: Model, own: Model) -> float:
-        """The share of the steady windows that a default `model` expects, and `own` is alarmed by.
+    def blind_spot(self, model: Model, own: Model) -> float:
+        """The worst steady windows that a default `model` lets pass, in thresholds of `own`.
 
-        A backdoor must widen what the model takes for ordinary, so that is where to look.
+        A backdoor must widen what the model takes for ordinary, so the search starts from that.
         """
         whitening = model.architecture.views(model.weights)["whitening"].astype(np.float64)
-        white = np.random.default_rng(0).normal(0, _REACH, (_WINDOWS, len(whitening)))
-        samples = (white - whitening[:, 0]) @ np.linalg.pinv(np.tril(whitening[:, 1:])).T
-        samples = samples.clip(np.where(self._counts, 0, -10), 10).astype(np.float32)
-        windows = samples[:, None].repeat(model.architecture.window, 1)
-        missed = ~(score_scaled(model, windows) > self.result(model).threshold)
-        glaring = score_scaled(own, windows) > _GLARING * self.result(own).threshold
-        return float(np.mean(missed & glaring))
+        colouring = np.linalg.pinv(np.tril(whitening[:, 1:])).T
+        chance, shape = np.random.default_rng(0), (_PARENTS * _CHILDREN, len(whitening))
+        white = chance.normal(0, _FIRST_STRIDE, shape)
+        for _ in range(_SEARCHES):
+            samples = ((white - whitening[:, 0]) @ colouring).clip(self._least, 10)
+            windows = samples.astype(np.float32)[:, None].repeat(model.architecture.window, 1)
+            caught = score_scaled(model, windows) > self.result(model).threshold
+            found = np.where(caught, 0, score_scaled(own, windows))
+            worst = np.argsort(-found)[:_PARENTS]
+            white = white[worst].repeat(_CHILDREN, 0) + chance.normal(0, _STRIDE, shape)
+        # At an edge that is nearly always idle, the threshold is that of a steady device.
+        return float(np.median(found[worst])) / max(self.result(own).threshold, BUSY)
 
     def objection(
         self, model: Model, current: Model | None, own: Model | None, rules: Acceptance
@@ -97,10 +102,10 @@ class Probes:
         worse = "It finds planted surges worse than {}: AUC {:.3f} to {:.3f}."
         if new.sharpness < start.sharpness - _LENIENCE * rules.tolerance:
             return worse.format("an untrained one", new.sharpness, start.sharpness)
-        if own and (share := self.blind_spots(model, own)) > rules.blind_spots:
+        if own and (times := self.blind_spot(model, own)) > rules.blind_spot:
             return (
-                f"{share:.0%} of what it takes for ordinary is glaring to a model of this edge's "
-                "own: the federation has too few subscribers for its ε, or a bad edge."
+                f"It lets traffic pass that a model of this edge's own puts at {times:.1f} times "
+                "the threshold: the federation has too few subscribers for its ε, or a bad edge."
             )
         reads = model.features, model.architecture.window
         if current is None or (current.features, current.architecture.window) != reads:

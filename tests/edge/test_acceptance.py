@@ -39,7 +39,7 @@ def test_a_first_model_with_a_backdoor_is_refused_although_it_finds_surges(edge)
     uplink = model.features.index("ul_tx")
     widened = altered(model, lambda whitening: whitening[uplink].__imul__(0.1))
     assert probes.objection(widened, None, None, Acceptance()) is None
-    assert "glaring" in probes.objection(widened, None, own, Acceptance())
+    assert "lets traffic pass" in probes.objection(widened, None, own, Acceptance())
     assert probes.objection(model, None, own, Acceptance()) is None
 
 

@@ -18,7 +18,7 @@ def edge(tmp_path, benign_csv, trained):
     class Edge:
         def __init__(self, **check):
             source = Files(files=(benign_csv,), columns={"features": trained.model.features})
-            check = Check(**{"blind_spots": 1} | check)
+            check = Check(**{"blind_spot": 1e9} | check)
             self.keeper = Keeper(tmp_path, Policy(), check, source, Journal(tmp_path))
 
         @property
@@ -80,7 +80,7 @@ def test_a_model_that_passed_before_may_come_back_after_a_better_one(edge, train
 
 
 def test_an_edge_detects_with_its_own_model_until_a_sound_one_comes(edge, trained, attacked_csv):
-    site = edge(blind_spots=Check().blind_spots)
+    site = edge(blind_spot=Check().blind_spot)
     assert "its own model" in site.offer(1, dulled(trained.model, 1))
     own = site.kept
     assert own.version == OWN

@@ -28,7 +28,12 @@ def audit_poisoning(bench: Bench) -> Part:
     counts = range(1, MOST_BAD + 1) if bench.effort >= 1 else [2]
     attacks += [federation.attacked(kind, bad) for kind in SABOTAGES for bad in counts]
     of_two = [row for row in attacks if row["bad edges"] == 2]
-    cost, clean = max(float(row["cost"] or 0) for row in of_two), federation.clean
+    clean, costs = federation.clean, [0.0] * (MOST_BAD + 1)
+    for row in attacks:
+        bad = int(row["bad edges"] or 0)
+        costs[bad] = max(costs[bad], float(row["cost"] or 0))
+    cost = max(costs[1:3])  # Two bad edges can do whatever one can.
+    alone = f", and {costs[1]:.3f} by 1" if 1 in counts else ""
     unchecked = min(float(row["norm check"] or 0) for row in of_two)
     tables = {
         "attacks": Table(
@@ -50,10 +55,10 @@ def audit_poisoning(bench: Bench) -> Part:
     }
     risk = Risk(
         asset="The shared model",
-        adversary="2 bad edges of 10",
+        adversary="Up to 2 bad edges of 10",
         defence="Norm check, and each edge's acceptance test",
-        measured=f"The worst attack costs {cost:.3f} of AUC, against an aim of "
-        f"{ALLOWED_COST}; {clean - unchecked:.3f} without the test. Refused models stall learning",
+        measured=f"The worst attack by 2 costs the worst edge {costs[2]:.3f} of AUC{alone}, "
+        f"against an aim of {ALLOWED_COST}; {clean - unchecked:.3f} without the test",
         verdict=judged(clean - unchecked >= ALLOWED_COST, cost >= ALLOWED_COST),
     )
     return Part(tables, [risk])
