@@ -25,7 +25,8 @@ def anonymize(
         Option(metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M:%S'.", rich_help_panel=_COLUMNS),
     ] = None,
     entity: Annotated[
-        str | None, Option(metavar="COL", help="The subscriber.", rich_help_panel=_COLUMNS)
+        str | None,
+        Option(metavar="COL", help="The subscriber, or `none`.", rich_help_panel=_COLUMNS),
     ] = None,
     identifiers: Annotated[
         str | None, Option(metavar="A,B", help="More identifiers.", rich_help_panel=_COLUMNS)

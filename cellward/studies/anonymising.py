@@ -9,22 +9,22 @@ import numpy as np
 import polars as pl
 
 from cellward.errors import CellwardError
-from cellward.files import whole_file
-from cellward.privacy import locations, masking
+from cellward.privacy import masking
 from cellward.privacy.anonymisation import Anonymisation
 from cellward.privacy.pseudonyms import Pseudonyms
 from cellward.privacy.secret import own_secret
+from cellward.studies.blurring import blurred_places
 from cellward.studies.data import Place, refuse_to_overwrite
 from cellward.studies.progress import SILENT, Progress
 from cellward.telemetry import names, ncsrd, personal, strays
 from cellward.telemetry.formats import file_source, read_errors
 from cellward.telemetry.influx import pivoted
+from cellward.telemetry.mapping import NONE
 from cellward.telemetry.parsing import Parser
 from cellward.telemetry.profiles import NCSRD, recognise
 from cellward.telemetry.settling import require, well_known
 from cellward.telemetry.source import POSITION, Source
-
-_ENDINGS = (".csv", ".csv.gz", ".parquet", ".jsonl")
+from cellward.telemetry.writing import require_format, write_table
 
 
 def anonymize(
@@ -38,8 +38,7 @@ def anonymize(
     """Write the copy to `out`, whole or not at all, and say what was done to it."""
     settings, out = settings or Anonymisation(), Path(out)
     refuse_to_overwrite(data, out, settings.key)
-    if not out.name.endswith(_ENDINGS):
-        raise CellwardError(f"The name of --out must end in one of {', '.join(_ENDINGS)}.")
+    require_format(out)
     progress.stage("Reading")
     with read_errors(data):
         source = pivoted(file_source(Path(data)))
@@ -47,16 +46,7 @@ def anonymize(
     progress.stage("Anonymising")
     table = copy.anonymised()
     progress.stage("Writing")
-    with whole_file(out) as draft:
-        if out.suffix == ".parquet":
-            table.write_parquet(draft)
-        elif out.suffix == ".jsonl":
-            table.write_ndjson(draft)
-        else:
-            zipped = out.suffix == ".gz"
-            table.write_csv(
-                draft, separator=source.separator, compression="gzip" if zipped else "uncompressed"
-            )
+    write_table(table, out, source.separator)
     return {"Written": f"{table.height:,} rows to {out}"} | copy.facts
 
 
@@ -113,7 +103,7 @@ class _Copy:
 
     def _role(self, role: str) -> str | None:
         if given := getattr(self._settings, role):
-            return self._named(given)[0]
+            return None if given.lower() == NONE else self._named(given)[0]
         return well_known(role, self._source.names, recognise(self._source.names), timed=True)
 
     def _clock(self, form: str | None) -> tuple[str | None, pl.Series]:
@@ -135,20 +125,25 @@ class _Copy:
             column
             for column in self._raw
             if column.name not in (*kept, self._time, POSITION)
-            and not (column.dtype.is_nested() or column.dtype == pl.Binary)
+            and column.dtype not in (pl.Binary, pl.Duration)
+            and not column.dtype.is_nested()
         ]
         found = {c.name: c for c in free if c.name in given or personal.is_personal(c.name)}
         free = [c for c in free if c.name not in found and not personal.is_place(c.name)]
-        known = strays.Known(found.values())
-        found |= {column.name: column for column in free if known.fill(column)}
-        if not found and not self._entity:
-            raise CellwardError(f"{self._source.origin} has no known identifier: give --entity.")
+        while more := list(filter(strays.Known(found.values()).fill, free)):
+            found |= {column.name: column for column in more}
+            free = [column for column in free if column.name not in found]
+        if not found and not (self._entity or settings.entity):
+            raise CellwardError(
+                f"{self._source.origin} has no known identifier: give --entity, "
+                f"or --entity {NONE} if all rows are of one device."
+            )
         owner = self._owner
-        if not self._entity:  # The most lasting identifier stands in for it.
+        if found and not self._entity:  # The most lasting identifier stands in for it.
             owner = masking.classes(min(found.values(), key=pl.Series.n_unique).to_frame())
         # For these the check of k-anonymity answers.
         ruled = self._named(*settings.bins, *settings.prefixes, *settings.quasi)
-        others = [column for column in free if column.name not in (*found, *ruled)]
+        others = [column for column in free if column.name not in ruled]
         return [*found, *strays.singling_out(others, owner, found.values())]
 
     def _settle_labels(self) -> None:
@@ -185,23 +180,9 @@ class _Copy:
             true = np.column_stack([self._parser.numbers(self._raw, name) for name in pair])
             if (np.abs(true) > (90, 360)).any():
                 raise CellwardError(f"{' and '.join(pair)} are not degrees: --drop or --keep them.")
-            rows = order[np.isfinite(true[order]).all(1)]
-            released, owner = np.full_like(true, np.nan), self._owner[rows]
-            if len(rows):
-                reports = budget.reports // len(pairs)
-                released[rows] = locations.blurred_traces(
-                    true[rows], owner, budget.epsilon, reports
-                )
-                loss = locations.distances(true[rows], released[rows])
-                before, after = (
-                    locations.reidentified(true[rows], seen[rows], owner)
-                    for seen in (true, released)
-                )
-                self.facts[", ".join(pair)] = (
-                    f"moved {loss.mean():.2f} km on average, 95% within "
-                    f"{np.quantile(loss, 0.95):.2f} km; an attacker re-identifies {after:.1%} of "
-                    f"the traces, and {before:.1%} of the raw ones"
-                )
+            released, self.facts[", ".join(pair)] = blurred_places(
+                true, self._owner, order, budget.epsilon, budget.reports // len(pairs)
+            )
             for name, degrees in zip(pair, released.T, strict=True):
                 self._columns[name] = pl.Series(degrees, nan_to_null=True)
         if pairs:

@@ -71,11 +71,11 @@ def parquet_source(path: Path) -> Source:
     return replace(source, batches=batches)
 
 
-def _text_bytes(column: pl.Series) -> float:
+def _text_bytes(column: pl.Series) -> int:
     if column.dtype in (pl.Categorical, pl.Enum):
         entries, counts = column.alias("entry").value_counts()
-        return (entries.cast(pl.String).str.len_bytes().cast(pl.Int64) * counts).sum()
-    return column.str.len_bytes().cast(pl.Int64).sum() if column.dtype == pl.String else 0
+        return int((entries.cast(pl.String).str.len_bytes().cast(pl.Int64) * counts).sum())
+    return int(column.str.len_bytes().cast(pl.Int64).sum()) if column.dtype == pl.String else 0
 
 
 def _unpacked_sizes(file: BinaryIO, size: int) -> Iterator[int]:

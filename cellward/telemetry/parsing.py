@@ -91,8 +91,7 @@ class Parser:
             if day := names.day_beside(name, batch.columns):
                 dated = as_text(batch[day]) + " " + text
                 text = dated.zip_with(text.str.contains(_CLOCK_ONLY).fill_null(False), text)
-            times = in_form(text, form) if form else None
-            if times is None or not times.count():
+            if not (form and (times := in_form(text, form)).count()):
                 times = self._plain_times(batch, name, text)
             problem = (
                 f"is not a time of the form {form!r}: correct it or --time-format"

@@ -25,11 +25,7 @@ def is_personal(name: str) -> bool:
     """Whether the name is that of a subscriber's, a device's or a connection's identifier."""
     if _PERSONAL.search(names.key(name)) or _words(name)[-1:] == ["ip"]:
         return True
-    return names.is_identifier(name) and not is_of_the_network(name)
-
-
-def is_of_the_network(name: str) -> bool:
-    return bool(_OF_THE_NETWORK.search(names.key(name)))
+    return names.is_identifier(name) and not _OF_THE_NETWORK.search(names.key(name))
 
 
 def is_measured(name: str) -> bool:

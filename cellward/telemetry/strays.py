@@ -37,7 +37,7 @@ _FEWEST_OWNERS, _VALUES_AN_OWNER = 3, 3
 
 def without_point(column: pl.Series) -> pl.Series:
     """As text. Whole numbers in a column with empty values are often saved as floats."""
-    return as_text(column).str.replace(r"^(\d+)[.,]0+$", "$1").alias(column.name)
+    return _replaced(as_text(column), r"^(\d+)[.,]0+$", "$1").alias(column.name)
 
 
 def spelled(column: pl.Series) -> pl.Series:
@@ -62,6 +62,8 @@ class Known:
         # A person is also called by one part of a name, and Polars folds only ASCII's case.
         people = values.filter(values.str.contains(r"^\p{L}[\p{L}.'-]*,? [\p{L} .'-]+$"))
         words = pl.concat([values, people.str.extract_all(r"\p{L}{3,}").explode().drop_nulls()])
+        hosts = values.filter(values.str.contains(r"^\d+(\.\d+){3}")).str.extract(r"([\d.]+)")
+        words = pl.concat([words, *(hosts.str.replace_all(r"\.", mark) for mark in "-_")])
         foreign = words.filter(words.str.contains(r"[^\x00-\x7f]"))
         words = pl.concat([words, foreign.str.to_lowercase(), foreign.str.to_uppercase()])
         self._words = words.filter(words.str.contains(_TELLING_IN_TEXT))
@@ -71,10 +73,10 @@ class Known:
         text = spelled(column.unique()).drop_nulls()
         numbers = text.filter(text.str.contains(r"^\+?\d{7,}$"))
         known = numbers.filter(numbers.str.strip_chars_start("+0").is_in(self._numbers.implode()))
-        shaped = text.str.contains(rf"^{_ADDRESS}$").sum()
+        shaped = int(text.str.contains(rf"^{_ADDRESS}$").sum())
         if not personal.is_measured(column.name):
             long = numbers.str.contains(r"^[+0]|\d{11}") & ~numbers.str.contains(_EPOCH)
-            shaped += long.sum()
+            shaped += int(long.sum())
         telling = known.str.strip_chars_start("+0").str.contains(_TELLING_NUMBER).any()
         return telling or 2 * max(shaped, len(known)) > len(text) - text.is_in(("0", "-1")).sum()
 
@@ -137,13 +139,14 @@ def singling_out(
 
 
 def _is_private(column: pl.Series, owner: Indices) -> bool:
-    if personal.is_measured(column.name) or names.is_label(column.name):
+    # An identifier by name that is not personal is that of a cell or a slice.
+    exempt = personal.is_measured, names.is_label, names.is_identifier
+    if column.dtype.is_temporal() or any(says(column.name) for says in exempt):
         return False
-    if personal.is_of_the_network(column.name) or column.dtype.is_temporal():
-        return False
-    pairs = pl.DataFrame({"value": spelled(column), "owner": owner}).drop_nulls()
-    held = pairs.group_by("value").agg(pl.n_unique("owner"), rows=pl.len())
-    value, own = held["value"], held["owner"] == 1
+    rows = pl.DataFrame({"value": column, "owner": owner}).group_by("value")
+    held = rows.agg(own=pl.col("owner").min() == pl.col("owner").max(), rows=pl.len())
+    held = held.with_columns(value=spelled(held["value"])).drop_nulls()
+    value, own = held["value"], held["own"]
     # With a row or two for each subscriber, any reading is theirs alone.
     code = value.str.contains(r"^\d{4,}$") & ~value.str.contains(_EPOCH) & (held["rows"] > 2)
     word = ~value.str.contains(rf"{_NUMBER}|^({_DAY})|^\d\d?:\d\d|^[\d.,]+ ?(%|[a-zA-Z/]{{1,6}})$")
@@ -152,9 +155,15 @@ def _is_private(column: pl.Series, owner: Indices) -> bool:
 
 
 def holds_words(column: pl.Series) -> bool:
-    if column.dtype != pl.String:
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return False
-    return as_text(column.unique()).str.contains(r"\p{L}{2}").any()
+    text = column.cast(pl.String)
+    return as_text(text.filter(text.str.contains(r"\p{L}{2}")).unique()).count() > 0
+
+
+def _replaced(text: pl.Series, pattern: str, by: str) -> pl.Series:
+    """Searching is many times faster than replacing, and most columns have nothing to replace."""
+    return text.str.replace(pattern, by) if text.str.contains(pattern).any() else text
 
 
 def _digits(text: pl.Series) -> pl.Series:

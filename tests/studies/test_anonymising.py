@@ -1,11 +1,10 @@
-import subprocess
-import sys
-
 import numpy as np
 import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 from cellward import CellwardError
+from cellward.cli.main import app
 from cellward.datasets.generator import write_network
 from cellward.datasets.scenario import Scenario
 from cellward.privacy.anonymisation import Anonymisation, LocationBudget
@@ -83,6 +82,7 @@ def test_identifiers_are_found_under_names_that_tell_nothing(copy, ending):
 REMARKS = {
     "imsi 001 01 01234 00003 is slow": "1234",
     "saved as ue_10.45.0.2_log.pcap": "45.0",
+    "host ue-10-9-0-3.lab.example": "9-0-3",
     "sheet says 1010123400003": "1234",
     "msin 123400003 again": "1234",
     "suci-0-001-01-0000-0-0-0123499999": "99999",
@@ -102,7 +102,9 @@ REMARKS = {
 def test_identifiers_are_cut_from_free_text_however_they_are_written(copy):
     harmless = ["2025-03-14 09:00:01.123456", "gain 0.12345678901 dB on n78", "4096 PRBs"]
     remarks = pl.Series([*REMARKS, *harmless] * 12)[:200]
-    out = copy(TABLE.with_columns(remark=remarks, tester=pl.Series(NAMES)[WHO]))["remark"]
+    out = copy(
+        TABLE.with_columns(remark=remarks, cell_user=pl.Series(NAMES)[WHO], ip=pl.lit("10.9.0.3"))
+    )["remark"]
     for cleaned, part in zip(out, REMARKS.values(), strict=False):
         assert part not in cleaned.lower()
     assert out[len(REMARKS) :][:3].to_list() == harmless
@@ -127,6 +129,20 @@ def test_readings_stay_but_for_an_identifier_among_them(copy, ending):
 def test_a_dropped_column_is_still_searched_for_in_the_others(copy):
     table = TABLE.with_columns(user=pl.lit("alice"), note=pl.lit("by Alice"))
     assert set(copy(table, drop=["user"])["note"]) == {"by [identifier]"}
+
+
+def test_an_identifier_found_by_its_shape_is_looked_for_too_and_durations_pass(copy):
+    imei, lasted = pl.lit(352099001761400), pl.duration(seconds=1)
+    out = copy(TABLE.with_columns(hw=imei, uptime=imei + pl.int_range(200), d=lasted), ".parquet")
+    assert "352099" not in out.write_csv()
+    assert set(out["d"]) == {"PT1S"}
+
+
+def test_a_drive_test_of_one_phone_needs_no_identifier(copy):
+    drive = TABLE.select("time", "up", lat=48.0, lon=11.0)
+    with pytest.raises(CellwardError, match="--entity none"):
+        copy(drive)
+    assert copy(drive, entity="none").select(pl.struct("lat", "lon")).n_unique() == 5
 
 
 def test_real_tables_lose_their_imsis_even_inside_file_names(shared_data, tmp_path):
@@ -225,14 +241,14 @@ def test_what_cannot_be_made_safe_is_refused(copy, tmp_path, more, settings, cau
     assert not (tmp_path / "out.csv").exists()
 
 
-def test_the_command_joins_saved_settings_and_flags_and_spares_its_input(tmp_path):
-    TABLE.write_csv(tmp_path / "raw.csv")
+def test_the_command_joins_saved_settings_and_flags_and_spares_its_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE.write_csv("raw.csv")
     Anonymisation(bins={"up": 15}, k=11).save(tmp_path / "saved.json")
 
     def run(*flags):
-        command = [sys.executable, "-m", "cellward", "anonymize", "raw.csv", *flags]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return CliRunner().invoke(app, ["anonymize", "raw.csv", *flags])
 
-    assert "fewer than 11" in run("--out", "out.csv", "--settings", "saved.json").stderr
+    assert "fewer than 11" in str(run("--out", "out.csv", "--settings", "saved.json").exception)
     assert "k = 10" in run("--out", "out.csv", "--settings", "saved.json", "--k", "3").stdout
-    assert "would be overwritten" in run("--out", "raw.csv").stderr
+    assert "would be overwritten" in str(run("--out", "raw.csv").exception)
