@@ -1,5 +1,6 @@
 """`cellward generate` and `cellward datasets`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -62,9 +63,7 @@ def generate(
     ] = 8,
 ) -> None:
     """Write the telemetry of a synthetic 5G network, in NCSRD's layout."""
-    from rich.console import Console
-    from rich.progress import Progress
-
+    from cellward.cli import terminal
     from cellward.datasets.generator import Scenario, write_network
 
     scenario = Scenario.checked(
@@ -85,10 +84,9 @@ def generate(
     )
     if out.is_file() and not overwrite:
         raise CellwardError(f"{out} already exists: name another file, or add --overwrite.")
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Generating", total=scenario.polls * subscribers)
-        rows = write_network(scenario, out, lambda done: bar.update(task, completed=done))
+    with terminal.progress() as progress:
+        total = scenario.polls * subscribers
+        rows = write_network(scenario, out, partial(progress.stage, "Generating", total=total))
     typer.echo(
         f"Wrote {rows:,} synthetic rows of {subscribers:,} subscribers to {out}. "
         f"Attacks: {', '.join(scenario.attacks) or 'none'}."
@@ -106,22 +104,12 @@ def ncsrd(
     ] = False,
 ) -> None:
     """Download NCSRD-DS-5GDDoS v3 (241.5 MB). Run it again to resume."""
-    from rich.console import Console
-    from rich.progress import DownloadColumn, Progress
-
+    from cellward.cli import terminal
     from cellward.datasets import ncsrd as source
 
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), DownloadColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Downloading", total=None)
-        path = source.fetch(
-            out,
-            base_url=source.BASE_URL if base_url is None else base_url,
-            progress=lambda done, size: bar.update(task, completed=done, total=size),
-        )
+    with terminal.progress() as progress:
+        url = source.BASE_URL if base_url is None else base_url
+        path = source.fetch(out, base_url=url, progress=partial(progress.stage, "Downloading"))
     typer.echo(f"{path} is ready ({path.stat().st_size:,} bytes).\nCredit: {source.CREDIT}.")
     if split:
         train, test = source.split(path)

@@ -125,8 +125,7 @@ def _transfer(url: str, file: BinaryIO, note: Path, progress: Progress) -> bool:
             length = None if encoded else reply.headers.get("Content-Length")
             size = int(length) if length else None
             validator = None if encoded else _validator(reply)
-            with whole_file(note) as draft:
-                draft.write_text(_Origin(url=url, validator=validator, size=size).model_dump_json())
+            _Origin(url=url, validator=validator, size=size).save(note)
         else:
             raise CellwardError(
                 f"{url} answered {reply.status_code}: check the address, or try again later."

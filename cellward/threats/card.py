@@ -16,6 +16,7 @@ MOST_FEATURES = 512
 MOST_LABELS = 128
 MOST_HIDDEN_LAYERS = 4
 """More would not fit the modulus that 128-bit security allows."""
+_ROWS_AT_ONCE = 2048
 
 
 def _printable(text: str) -> str:
@@ -68,8 +69,8 @@ class Card(Settings):
 
         They lie on a coarse grid, so that a card does not publish the value of any one row.
         """
-        logs = signed_log(np.where(np.isfinite(values), values, 0))
-        least, most = logs.min(axis=0), logs.max(axis=0)
+        finite = np.where(np.isfinite(values), values, 0)
+        least, most = signed_log(finite.min(axis=0)), signed_log(finite.max(axis=0))
         step = 2 ** np.floor(np.log2(np.where(most > least, most - least, 4) / 2))
         return cls.checked(
             features=features,
@@ -106,16 +107,20 @@ class Card(Settings):
         values = np.asarray(values, dtype=np.float64)
         if values.ndim != 2 or values.shape[1] != len(self.features) or not len(values):
             raise CellwardError(f"The classifier takes rows of {len(self.features)} values.")
-        low, high = np.array(self.low), np.array(self.high)
-        logs = signed_log(np.where(np.isnan(values), 0, values))
-        if not clip and (outside := self.outside(values)).any():
-            row, column = np.argwhere(outside)[0]
-            least, most = signed_exp(np.array([low[column], high[column]]))
-            raise CellwardError(
-                f"Row {row + 1}: {self.features[column]} lies outside {least:.4g} to {most:.4g}, "
-                "the range of the classifier's polynomials: mend it, or give --clip."
-            )
-        return np.asarray(2 * (logs.clip(low, high) - low) / (high - low) - 1)
+        low, high, inputs = np.array(self.low), np.array(self.high), np.empty_like(values)
+        for start in range(0, len(values), _ROWS_AT_ONCE):
+            block = values[start : start + _ROWS_AT_ONCE]
+            if not clip and (outside := self.outside(block)).any():
+                row, column = np.argwhere(outside)[0]
+                least, most = signed_exp(np.array([low[column], high[column]]))
+                raise CellwardError(
+                    f"Row {start + row + 1}: {self.features[column]} lies outside {least:.4g} to "
+                    f"{most:.4g}, the range of the classifier's polynomials: "
+                    "mend it, or give --clip."
+                )
+            logs = signed_log(np.where(np.isnan(block), 0, block)).clip(low, high)
+            inputs[start : start + _ROWS_AT_ONCE] = 2 * (logs - low) / (high - low) - 1
+        return inputs
 
 
 def outputs_for(labels: tuple[str, ...]) -> int:
