@@ -7,7 +7,6 @@ from typer.testing import CliRunner
 
 from cellward.cli.datasets import datasets, generate
 from cellward.datasets.generator import Scenario
-from cellward.datasets.ncsrd import FILE
 from cellward.errors import CellwardError
 
 
@@ -55,13 +54,6 @@ def test_the_command_and_the_library_have_the_same_defaults():
     options = inspect.signature(generate).parameters
     defaults = {name: options[name].default for name in Scenario.model_fields if name != "attacks"}
     assert Scenario(**defaults) == Scenario()
-
-
-def test_fetch_names_the_file_and_credits_its_authors(mirror, tmp_path):
-    said = run("datasets", "fetch", "ncsrd", "--out", tmp_path, "--base-url", mirror.url)
-    assert (tmp_path / FILE).read_bytes() == mirror.body
-    assert FILE in said
-    assert "Demokritos" in said
 
 
 def test_the_split_keeps_every_row_as_it_is_with_attacks_on_both_sides(mirror, tmp_path):

@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -12,17 +10,6 @@ from cellward.telemetry.mapping import Columns
 from cellward.telemetry.reading import read_telemetry
 from cellward.threats.fitting import fit_table
 from cellward.threats.table import read_table
-
-
-@pytest.fixture(scope="session")
-def command():
-    """Runs `cellward` as a process of its own."""
-
-    def run(*arguments):
-        line = [sys.executable, "-m", "cellward", *map(str, arguments)]
-        return subprocess.run(line, capture_output=True, text=True, check=False)
-
-    return run
 
 
 @pytest.fixture(scope="session")

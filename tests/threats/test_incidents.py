@@ -1,4 +1,3 @@
-import json
 from collections import Counter
 from dataclasses import replace
 
@@ -54,18 +53,16 @@ def test_a_few_odd_rows_do_not_move_a_summary():
     assert summarise(values, np.array([23]), 24) == pytest.approx(100)
 
 
-def test_a_run_with_a_classifier_labels_its_incidents(run, networks, raised, command, tmp_path):
+def test_a_run_with_a_classifier_labels_its_incidents(run, networks, raised):
     incidents, truth = raised
     assert not any(incident.threat for incident in incidents)
     assert "SYN flood" in train_threats(run, networks[0]).summary()["Learnt (examples)"]
-    out = "--out", tmp_path / "scores.csv", "--incidents", tmp_path / "incidents"
-    assert command("score", run.folder, networks[1], *out).returncode == 0
-    threats = [json.loads(line)["threat"] for line in out[-1].read_text().splitlines()]
-    assert np.mean([threat["label"] for threat in threats] == truth) > 0.8
+    scores = score(run, networks[1])
+    threats = [incident.threat for incident in scores.incidents]
+    assert np.mean([threat.label for threat in threats] == truth) > 0.8
 
     namer = Namer(ThreatSettings(classifier=run.folder / "threats"))
-    telemetry = score(run, networks[1]).telemetry
-    assert [one.threat.model_dump() for one in namer.named(incidents, telemetry, 24)] == threats
+    assert [one.threat for one in namer.named(incidents, scores.telemetry, 24)] == threats
     with pytest.raises(CellwardError, match="--overwrite"):
         train_threats(run, networks[0])
 

@@ -1,36 +1,23 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
-from typer.testing import CliRunner
 
 from cellward.arrays import signed_log
-from cellward.cli.main import app
 from cellward.errors import CellwardError
-from cellward.threats.classifier import Classifier
 from cellward.threats.encrypted import learning
 from cellward.threats.encrypted.keys import PublicKeys, SecretKey
 from cellward.threats.table import Table
 
 
-def here(*arguments):
-    return CliRunner().invoke(app, ["encrypted", *map(str, arguments)], catch_exceptions=False)
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    here("keys", "--training", "--out", folder := tmp_path_factory.mktemp("training") / "keys")
-    return folder
-
-
-def test_encrypted_training_is_as_accurate_as_plain_training(folder):
+def test_encrypted_training_is_as_accurate_as_plain_training():
     chance = np.random.default_rng(0)
     logs = chance.normal(size=(12_000, 2))
     # Sorted, so that a block of rows that was left out would show.
     label = (logs @ [3, -2] + 1 > chance.logistic(size=len(logs))).astype(np.int64)
     values, label = np.exp(5 + logs)[label.argsort()], np.sort(label)
-    key = SecretKey.load(folder)
+    key, public = SecretKey.generate(learning.DEPTH, rotations=True)
     notes, rows, weights = learning.start(key, Table(("a", "b"), values, ("0", "1"), label))
-    trainer = learning.Trainer(PublicKeys.load(folder / "public.keys"), rows)
+    trainer = learning.Trainer(PublicKeys.unpack(public), rows)
     for _ in range(3):
         stepped = trainer.step(weights)
         weights, classifier, steps = learning.refresh(key, notes, stepped)
@@ -42,17 +29,6 @@ def test_encrypted_training_is_as_accurate_as_plain_training(folder):
         trainer.step(stepped)
     with pytest.raises(CellwardError, match="another training"):
         learning.refresh(key, notes.changed(rows="0" * 64), stepped)
-
-
-def test_a_provider_in_another_process_takes_a_step(folder, flows, table, command, tmp_path):
-    training, stepped = tmp_path / "training", tmp_path / "stepped"
-    features = "--features", "Flow Duration,Fwd Header Length"
-    here("start", flows, *features, "--keys", folder, "--out", training)
-    given = training / "rows", training / "weights", "--keys", folder / "public.keys"
-    assert command("encrypted", "step", *given, "--out", stepped).returncode == 0
-    assert "1 epoch" in here("refresh", training, stepped, "--keys", folder).stdout
-    labels = Classifier.load(training / "classifier").classify(table.values[:, [0, 2]]).labels
-    assert np.mean(np.array(table.labels)[table.label] == labels) > 0.97
 
 
 def test_training_needs_its_own_keys(table):

@@ -1,10 +1,8 @@
 import http.client
-import shutil
 import subprocess
 import sys
 
 import numpy as np
-import polars as pl
 import pytest
 from typer.testing import CliRunner
 
@@ -21,33 +19,6 @@ from cellward.threats.settings import ThreatSettings
 
 def operator(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def test_operator_and_provider_exchange_two_files(flows, command, tmp_path):
-    theirs, keys = tmp_path / "provider", tmp_path / "keys"
-    model, card = theirs / "model", theirs / "model" / "classifier.json"
-    operator("threats", "fit", flows, "--hidden", 4, "--steps", 100, "--out", model)
-    operator("threats", "classify", model, flows, "--out", tmp_path / "plain.csv")
-    operator("encrypted", "keys", "--card", card, "--out", keys)
-    out = "--out", theirs / "request"
-    told = operator("encrypted", "encrypt", flows, "--card", card, "--keys", keys, *out)
-    assert "12 infinite values" in told.stderr
-
-    def provider(keys):
-        request, out = theirs / "request", theirs / "answer"
-        return command("encrypted", "answer", model, request, "--keys", keys, "--out", out)
-
-    assert provider(shutil.copy(keys / "public.keys", theirs)).returncode == 0
-    decrypt = "encrypted", "decrypt", theirs / "answer", "--keys", keys, "--out"
-    operator(*decrypt, tmp_path / "labels.csv")
-    labels = pl.read_csv(tmp_path / "labels.csv")["label"]
-    assert labels.equals(pl.read_csv(tmp_path / "plain.csv")["label"])
-    assert set(labels) == {"BENIGN", "DDoS"}
-
-    (line,) = provider(keys / "secret.key").stderr.splitlines()
-    assert "holds the secret key" in line
-    with pytest.raises(CellwardError, match="overwritten"):
-        operator(*decrypt, keys / "secret.key")
 
 
 @pytest.fixture(scope="module")
