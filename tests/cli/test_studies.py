@@ -45,12 +45,3 @@ def test_bad_input_gets_one_line_and_leaves_nothing(benign_csv, tmp_path, flags,
     (line,) = refused.stderr.splitlines()
     assert cause in line
     assert not list(tmp_path.iterdir())
-
-
-def test_the_demo_finds_attackers_in_a_synthetic_network(tmp_path):
-    shown = cellward("demo", "--out", tmp_path / "run").stdout
-    assert "synthetic" in shown
-    assert shown.rstrip().endswith(f" -m cellward dashboard {tmp_path / 'run'}")
-    assert "ε = 1 per subscriber" in shown
-    assert len((tmp_path / "run" / "incidents.jsonl").read_text().splitlines()) >= 20
-    assert [path.name for path in tmp_path.iterdir()] == ["run"]

@@ -1,16 +1,16 @@
 import json
+from contextlib import chdir
 
 import pytest
-from typer.testing import CliRunner
 
 import cellward
 from cellward import CellwardError
-from cellward.cli.main import app
 from cellward.datasets.generator import Scenario, write_network
 from cellward.studies.audit.auditing import audit
 from cellward.studies.audit.bench import Bench
 from cellward.studies.audit.inference import infer
 from cellward.telemetry.reading import read_frame, read_telemetry
+from tests.manual.pages import quickly
 
 HOSTILE = "<script>alert(1)</script>"
 
@@ -20,7 +20,8 @@ def audited(make_table, tmp_path_factory):
     folder = tmp_path_factory.mktemp("audit")
     table = make_table(subscribers=150, rows=150, attackers=6)
     kinds = table["cell"].cast(str).replace({"0": HOSTILE})
-    table.with_columns(type=kinds).write_csv(data := folder / "data.csv")
+    table.with_columns(type=kinds).write_csv(data := folder / "attacks.csv")
+    (folder / "benign.csv").symlink_to(data)
     run = cellward.train(
         data, folder / "run", window=8, rounds=12, features=["up", "down", "retries"]
     )
@@ -28,9 +29,9 @@ def audited(make_table, tmp_path_factory):
     def files():
         return {path: path.read_bytes() for path in run.folder.rglob("*") if path.is_file()}
 
-    before, options = files(), ["--out", str(folder), "--effort", "0.25", "--by", "type"]
-    result = CliRunner().invoke(app, ["audit", str(run.folder), str(data), *options])
-    assert result.exit_code == 0, result.exception
+    before = files()
+    with chdir(folder):
+        assert "HOLDS" in quickly("audits.md#audits", audit="--out . --effort 0.25 --by type")
     assert files() == before
     return json.loads((folder / "audit.json").read_text()), (folder / "audit.html").read_text()
 
@@ -72,7 +73,6 @@ def test_the_canary_controls_break_the_claim(audited):
 
 def test_flipped_updates_wreck_a_model_and_the_edges_refuse_it(audited):
     rows = {row["attack"]: row for row in audited[0]["poisoning"]["attacks"]["rows"]}
-    assert rows["sign-flipped"]["edges that accept"] == 0
     assert rows["sign-flipped"]["edges that accept"] == 0
     assert rows["sign-flipped"]["accept as first model"] == 0
     assert rows["sign-flipped"]["cost"] < 0.001  # An edge's own model is not quite the clean one.
