@@ -131,6 +131,8 @@ class Stack:
         return {
             "PATH": f"{HOME}/influxdb/usr/bin:{os.environ['PATH']}",
             "HOME": str(home),
+            # InfluxDB would take the user's own home folder, whatever HOME says.
+            **{f"INFLUXDB_{part}_DIR": str(home / part) for part in ("META", "DATA", "DATA_WAL")},
             **{key: text.replace(f"/var/lib/{name}", str(home)) for key, text in given.items()},
         }
 
@@ -187,6 +189,8 @@ def rehearse(folder: Path) -> None:
                 1200,
             )
             say(f"The dashboard reads these numbers of incidents: {found}")
+            if not stack.run("dashboard", "python", "-c", "import cellward.detector.explain.deep"):
+                raise RuntimeError("The dashboard cannot load PyTorch and Captum.")
             say(stack.run("edge-1", "cellward", "doctor", "/kit/edge.toml") or "The doctor failed.")
             say(stack.run("aggregator", "cellward", "models", "/kit/aggregator.toml"))
             stack.kill()

@@ -13,11 +13,10 @@ from pydantic import Field
 from cellward.errors import CellwardError
 from cellward.settings import Settings
 from cellward.telemetry import names
-from cellward.telemetry.formats import read_errors
+from cellward.telemetry.formats import file_source, read_errors
 from cellward.telemetry.influx import pivoted
 from cellward.telemetry.mapping import Columns, Mapping
 from cellward.telemetry.parsing import Parser
-from cellward.telemetry.reading import file_source
 from cellward.telemetry.settling import settle
 from cellward.telemetry.source import POSITION, lazy_source
 from cellward.telemetry.streams.influx_client import TIME, Influx
