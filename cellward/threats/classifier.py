@@ -36,6 +36,7 @@ class Classifier:
         fits = len(self.layers) == self.card.hidden_layers + 1 and widths[-1] == self.card.outputs
         for (weights, biases), width in zip(self.layers, widths, strict=False):
             fits &= weights.shape == (*biases.shape, width) and 0 < biases.size <= WIDEST_LAYER
+            fits &= weights.dtype == biases.dtype == np.float64
             fits &= bool(np.isfinite(weights).all() and np.isfinite(biases).all())
         if not fits:
             raise CellwardError("The classifier's weights are not finite or do not fit its card.")
@@ -68,7 +69,7 @@ class Classifier:
         try:
             parts = safetensors.numpy.load(read_whole(folder / WEIGHTS, _LARGEST_FILE))
             layers = [
-                Layer(*(parts[f"{number}.{name}"].astype(np.float64) for name in Layer._fields))
+                Layer(*(parts[f"{number}.{name}"] for name in Layer._fields))
                 for number in range(card.hidden_layers + 1)
             ]
         except (SafetensorError, KeyError) as error:

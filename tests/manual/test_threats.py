@@ -92,7 +92,10 @@ def test_python_plays_both_sides(in_the_clear):
     assert follow("threats.md#in-python", Path()).split() == in_the_clear
 
 
-def test_a_provider_trains_on_encrypted_rows(in_the_clear):
+def test_a_provider_trains_on_encrypted_rows(flows, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.chdir(tmp_path)
+    narrow = " Flow Duration", " Fwd Header Length", " Label"
+    pl.read_csv(flows, infer_schema=False).select(narrow).write_csv("flows.csv")
     assert "1 epoch" in both_sides("threats.md#training")
     operator("cellward threats classify training/classifier flows.csv --out labels.csv")
     assert accuracy(labels()) > 0.97

@@ -61,7 +61,7 @@ def unseen(networks):
 
 @pytest.fixture(scope="session")
 def detector(networks, tmp_path_factory):
-    return train(networks[0], tmp_path_factory.mktemp("detector") / "run", private=False)
+    return train(networks[0], tmp_path_factory.mktemp("detector") / "run", private=False, rounds=12)
 
 
 @pytest.fixture
