@@ -38,6 +38,8 @@ TimeFormat = Annotated[
 Entity = Annotated[str | None, _column("The subscriber's identifier, or `none` for one device.")]
 Features = Annotated[str | None, _column("The KPIs to learn; by default the numeric ones.", "A,B")]
 Label = Annotated[str | None, _column("Marks attack rows, which are not trained on.")]
+Counters = Annotated[str | None, _column("Cumulative KPIs, to turn into rates.", "A,B")]
+MaxGap = Annotated[float | None, _column("A longer pause ends a window.", "SECONDS")]
 Window = Annotated[int | None, Option(help="Rows in a window.", rich_help_panel=_MODEL)]
 Edges = Annotated[
     int | None, Option(help="Deal subscribers to N edges; 3 by default.", rich_help_panel=_PRIVACY)
@@ -84,8 +86,8 @@ def train(
     entity: Entity = None,
     features: Features = None,
     label: Label = None,
-    counters: Annotated[str | None, _column("Cumulative KPIs, to turn into rates.", "A,B")] = None,
-    max_gap: Annotated[float | None, _column("A longer pause ends a window.", "SECONDS")] = None,
+    counters: Counters = None,
+    max_gap: MaxGap = None,
     edges: Edges = None,
     cell: Annotated[
         str | None,

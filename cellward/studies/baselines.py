@@ -21,8 +21,8 @@ def baselines(study: Study, seed: int) -> dict[str, Scorer]:
     ends = np.random.default_rng(seed).permutation(ends)[:_MOST_WINDOWS]
 
     def vectors(values: Floats, ends: Indices) -> Floats:
-        windows = values[ends[:, None] - np.arange(study.window)].reshape(len(ends), -1)
-        return signed_log(windows)
+        windows: Floats = values[ends[:, None] - np.arange(study.window)]
+        return signed_log(windows).reshape(len(ends), -1)
 
     def scorer(measure: Callable[[Floats], Floats]) -> Scorer:
         return lambda values, ends: np.concatenate(
