@@ -21,12 +21,17 @@ from servers.dashboard import DEADLINE_MS, chromium, dashboard, open_tab, settle
 
 _CALM = Scenario(subscribers=1000, minutes=30)
 _ROWS_A_MINUTE = 11_500
+_PLOTLY = "performance.getEntriesByType('resource').find(r => r.name.includes('PlotlyChart'))?.name"
 
 
 def _views(page: Page, url: str) -> Iterator[tuple[str, Callable[[], object]]]:
     def first() -> None:
         page.goto(url)
         settled(page, "Cells over time")
+
+    def plotly() -> None:
+        script = page.wait_for_function(_PLOTLY, polling=50)
+        page.evaluate("async script => { await import(script) }", script)
 
     def incident(row: int = 0) -> None:
         page.locator("tr[data-id]").nth(row).click()
@@ -37,6 +42,7 @@ def _views(page: Page, url: str) -> Iterator[tuple[str, Callable[[], object]]]:
         settled(page, "; ")
 
     yield "Overview, in a new browser", first
+    yield "Plotly, in the background", plotly
     yield "Incidents", partial(visit, page, "Incidents", "Export CSV")
     yield "One incident", incident
     yield "Its deeper explanations, at once", partial(open_tab, page, "Deeper", "LIME")

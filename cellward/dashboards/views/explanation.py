@@ -3,7 +3,7 @@
 import gc
 from functools import cache
 from importlib import import_module
-from threading import Thread
+from threading import Timer
 
 import numpy as np
 import streamlit as st
@@ -42,7 +42,10 @@ def load_captum() -> None:
         import_module("cellward.detector.explain.deep")
         gc.freeze()
 
-    Thread(target=load, daemon=True).start()
+    # Not at once: loading its libraries would hold up the page that is on its way.
+    timer = Timer(1, load)
+    timer.daemon = True
+    timer.start()
 
 
 def deeper(workspace: Workspace, context: Context) -> None:
