@@ -26,6 +26,8 @@ HOSTS = (
     "hub.example.net:8470",
     *(f"{n}.example.net:847{i}" for i, n in enumerate(("one", "two", "three"), 1)),
 )
+EPSILON = 50
+"""At 1, the noise would decide whether so small a federation's model passes and finds a flood."""
 WATCHER = """
 import os, sys
 def watch(event, arguments):
@@ -64,6 +66,10 @@ class Operator(Services):
         settings = read_toml(path) | {"monitor": free_addresses(1)[0]} | changes
         path.write_text(tomli_w.dumps(settings))
 
+    def train(self, **changes):
+        training = read_toml(self.folder / "aggregator" / "aggregator.toml")["training"]
+        self.edit("aggregator", training=training | changes)
+
     def connect(self, edge):
         self.sources[edge] = f"kafka://{self.kafka.address()}/{self.kafka.topic(2)}"
         live = toml_of("edge.md#in-a-federation")
@@ -72,8 +78,8 @@ class Operator(Services):
         live = live.replace("[live]\n", "[live]\ncheckpoint_seconds = 0.5\nlateness_seconds = 1\n")
         path = self.folder / edge / "edge.toml"
         path.write_text(re.sub(r"(?s)\[data\].*?(?=\[policy\])", live + "\n", path.read_text()))
-        # Whether so small a federation's model passes the usual check depends on its noise.
-        self.edit(edge, check={"tolerance": 1, "blind_spot": 1e9})
+        policy, check = {"budget": {"epsilon": EPSILON}}, {"tolerance": 1, "blind_spot": 1e9}
+        self.edit(edge, policy=policy, check=check)
         self.play(edge, "--minutes 21")
 
     def play(self, edge, flags):
@@ -124,6 +130,7 @@ def operator(kafka, tmp_path_factory):
         for name in (*CENTRE, *EDGES):
             (folder / "kits" / name).rename(folder / name)
             operator.edit(name)
+        operator.train(budget={"epsilon": EPSILON}, recipe={"rounds": 30})
         for edge in EDGES:
             operator.connect(edge)
         operator.launch(*CENTRE, *EDGES)
@@ -138,7 +145,7 @@ def test_the_doctor_finds_the_edge_well_and_within_its_budget(operator):
     printed = follow("federation.md#check-a-party", operator.folder)
     assert "0 bad messages" in printed
     assert "model: version 1" in printed
-    assert 0 < Ledger(operator.state("north") / LEDGER).spent() <= 1
+    assert 0 < Ledger(operator.state("north") / LEDGER).spent() <= EPSILON
 
 
 def test_models_are_listed_and_rolled_back(operator):
@@ -188,9 +195,7 @@ def test_an_edge_is_backed_up_upgraded_lost_and_restored(operator):
 
 def test_the_next_training_has_the_added_edge_and_not_the_restored_one(operator):
     operator.stop("aggregator")
-    training = read_toml(operator.folder / "aggregator" / "aggregator.toml")["training"]
-    cheap = {"budget": {"epsilon": 0.3}, "recipe": {"rounds": 3}}
-    operator.edit("aggregator", training=training | cheap)
+    operator.train(budget={"epsilon": 1}, recipe={"rounds": 3})
     operator.launch("aggregator")
     operator.until(lambda: operator.events("aggregator", "published")[1:], "the second model")
     assert operator.events("aggregator", "summed")[-1]["edges"] == ["east", "south", "west"]
