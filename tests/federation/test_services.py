@@ -112,3 +112,11 @@ def test_doctor_and_health_name_the_peer_that_is_missing(cluster):
         assert f"FAILED  {missing}" in result.output
         assert "start it" in result.output
     eventually(lambda: "out of reach" in cluster.monitor("west", "/health").text)
+
+
+def test_a_training_that_still_waits_takes_in_an_edge_that_is_added(tmp_path, make_table):
+    with Cluster(tmp_path, make_table) as waiting:
+        waiting.start("aggregator")
+        eventually(lambda: waiting.happened("aggregator", "training"))
+        command("provision", "add", waiting.folder, "east")
+        eventually(lambda: "east" in waiting.happened("aggregator", "training")[-1]["edges"])
