@@ -19,6 +19,8 @@ from cellward.privacy.plan import FEWEST_SUBSCRIBERS, Plan, Unit
 from cellward.telemetry.table import Telemetry
 
 _RECIPE = Recipe(batch=256, windows_per_unit=8)
+_MOST_WORK = 2_000_000
+"""Weights times rows of a window, 30 times the default's: no offer may cost an edge minutes."""
 
 
 def yardstick(like: Model, telemetry: Telemetry, usable: Flags) -> Model | None:
@@ -27,10 +29,12 @@ def yardstick(like: Model, telemetry: Telemetry, usable: Flags) -> Model | None:
     None if they hold no window, and for all but the default model, which alone is quick to train.
     """
     architecture = like.architecture
+    if architecture.loss != "likelihood" or architecture.size * architecture.window > _MOST_WORK:
+        return None
     many = np.count_nonzero(np.bincount(telemetry.subscriber[usable])) >= FEWEST_SUBSCRIBERS
     unit: Unit = "subscriber" if many else "window"
     units = training_units(telemetry, usable, architecture.window, unit)
-    if architecture.loss != "likelihood" or not len(units):
+    if not len(units):
         return None
     expected = min(len(units), _RECIPE.batch)
     plan = Plan(unit=unit, clip=_RECIPE.clip, noise_multiplier=0, sample_rate=expected / len(units))

@@ -117,7 +117,7 @@ def test_a_damaged_order_gets_a_contribution_or_a_refusal(work, source, tmp_path
 
 def test_a_damaged_offer_is_refused_or_gets_a_verdict(source, tmp_path):
     journal = Journal(tmp_path)
-    keeper = Keeper(tmp_path, Policy(longest_window=6), Check(), source, journal, lambda _: None)
+    keeper = Keeper(tmp_path, Policy(longest_window=6), Check(), source, journal)
     sound = Offer(version=1, features=FEATURES, architecture=SHAPE, threshold=1)
     text = sound.model_dump_json().encode()
 
