@@ -25,14 +25,12 @@ def epsilon(plans: Iterable[Plan], delta: float) -> float:
     Gaussian sums over all units compose exactly (Gaussian DP). With sampling, the Rényi bound is
     used where it is smaller. Neither needs the PRV accountant's grid, which can exhaust memory.
     """
-    gdp, rdp = _analysis("gdp"), _analysis("rdp")
-    plans = list(plans)
+    plans, rdp = list(plans), _analysis("rdp")
     if any(plan.noise_multiplier < 0.01 for plan in plans):
         return math.inf
     mu = math.sqrt(sum(plan.steps / plan.noise_multiplier**2 for plan in plans))
-    if mu == 0 or gdp.delta_eps_mu(eps=0, mu=mu) <= delta:
+    if (bound := _gaussian(mu, delta)) == 0:
         return 0.0
-    bound = gdp.eps_from_mu(mu=mu, delta=delta) if mu < _LARGEST_MU else math.inf
     if math.isinf(bound) or any(plan.sample_rate < 1 for plan in plans):
         curve = sum(plan.steps * _renyi(plan.sample_rate, plan.noise_multiplier) for plan in plans)
         with warnings.catch_warnings(action="ignore"):  # An outermost order is loose, but sound.
@@ -59,6 +57,14 @@ def _calibrated(plan: Plan, budget: Budget, beside: tuple[Plan, ...]) -> Plan:
         middle = math.sqrt(low * high)
         low, high = (low, middle) if fits(middle) else (middle, high)
     return plan.changed(noise_multiplier=high)
+
+
+@lru_cache(maxsize=1024)  # Every edge of a study spends the same.
+def _gaussian(mu: float, delta: float) -> float:
+    gdp = _analysis("gdp")
+    if mu == 0 or gdp.delta_eps_mu(eps=0, mu=mu) <= delta:
+        return 0.0
+    return float(gdp.eps_from_mu(mu=mu, delta=delta)) if mu < _LARGEST_MU else math.inf
 
 
 @lru_cache(maxsize=256)
