@@ -105,7 +105,7 @@ class Probes:
         if own and (times := self.blind_spot(model, own)) > rules.blind_spot:
             return (
                 f"It lets traffic pass that a model of this edge's own puts at {times:.1f} times "
-                "the threshold: the federation has too few subscribers for its ε, or a bad edge."
+                "the threshold: the training had too few subscribers or rounds, or a bad edge."
             )
         reads = model.features, model.architecture.window
         if current is None or (current.features, current.architecture.window) != reads:

@@ -1,4 +1,4 @@
-"""docs/limits.md. The fault run takes half an hour, so it is only started as far as its options."""
+"""docs/limits.md. The fault run takes ten minutes, so it is only started as far as its options."""
 
 import shlex
 import subprocess
