@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 
 import streamlit as st
 
@@ -45,6 +46,8 @@ def prepare(workspace: Workspace, *, login: bool) -> None:
     """Name the one workspace of this process, and pay now for what is slow the first time."""
     _served[:] = [_Served(workspace, login)]
     _ = workspace.accounts, workspace.table
+    if workspace.model():
+        import_module("cellward.detector.explain.deep")
     charts.warm_up()
 
 

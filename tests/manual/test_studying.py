@@ -48,7 +48,7 @@ def test_ones_own_telemetry_is_studied(folder, benign_csv, attacked_csv, monkeyp
 
 
 def test_the_walk_through_of_a_study_runs(folder):
-    quickly("studies.md#studying-files", generate=SMALL["generate"])
+    quickly("studies.md#studying-files")
     assert Path("incidents.jsonl").stat().st_size
     assert "ε = 1 per subscriber" in follow("studies.md#in-python", folder)
     assert Path("run-2", "report.html").exists()

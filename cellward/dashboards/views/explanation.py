@@ -1,10 +1,5 @@
 """Why an incident was raised: what came with it, and what is worked out on request."""
 
-import gc
-from functools import cache
-from importlib import import_module
-from threading import Timer
-
 import numpy as np
 import streamlit as st
 from plotly.graph_objects import Bar, Figure
@@ -32,20 +27,6 @@ def steps(incident: Incident) -> None:
     bars = Bar(x=np.arange(1 - len(own), 1), y=own, marker_color=charts.BLUE)
     layout = {"xaxis_title": "Samples before the incident was raised", "yaxis_tickformat": ".0%"}
     parts.chart(Figure(bars, layout), f"steps-{incident.id}", 280)
-
-
-@cache
-def load_captum() -> None:
-    """In the background, while the first incident is read: PyTorch takes seconds to import."""
-
-    def load() -> None:
-        import_module("cellward.detector.explain.deep")
-        gc.freeze()
-
-    # Not at once: loading its libraries would hold up the page that is on its way.
-    timer = Timer(1, load)
-    timer.daemon = True
-    timer.start()
 
 
 def deeper(workspace: Workspace, context: Context) -> None:

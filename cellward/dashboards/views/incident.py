@@ -67,8 +67,6 @@ def show(workspace: Workspace) -> None:
             _evidence(workspace, incident, context)
     with parts.card("Comments and record"):
         _comments(workspace.desks(), Case(edge, incident))
-    if context is not None:
-        explanation.load_captum()
 
 
 def _ways_on(workspace: Workspace, id: str | None) -> None:
