@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cellward.arrays import Flags, Floats, Indices
+from cellward.arrays import Floats, Indices
 from cellward.detector.threshold import Threshold, capped
 
 FEWEST_WINDOWS = 1000
@@ -17,15 +17,15 @@ _MOST_FACTOR = 2.0
 def fit_by_cell(
     fit: Callable[[Floats], Threshold],
     scores: Floats,
-    benign: Flags,
     cells: tuple[str, ...],
     cell: Indices,
+    benign: int | None = None,
 ) -> Threshold:
     """What `fit` makes of the (windows,) `scores` once each cell's are levelled with the others'.
 
-    `benign` and `cell`, a position in `cells`, are (windows,) too.
+    `cell` is (windows,) positions in `cells`. The first `benign` windows are benign, or else all.
     """
-    one, calm, place = fit(scores), scores[benign], cell[benign]
+    one, calm, place = fit(scores), scores[:benign], cell[:benign]
     counts = np.bincount(place, minlength=len(cells))
     factors = {}
     for name, own in zip(cells, np.split(calm[place.argsort()], counts.cumsum()), strict=False):

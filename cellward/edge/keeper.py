@@ -95,14 +95,18 @@ class Keeper:
         if self._current and self._current.digest == digest:
             return
         try:
-            self.policy.check_size(offer.architecture)
-            values = messages.weights_from_bytes(weights, offer.architecture.size)
-            model = Model(offer.features, offer.architecture, values)
-            telemetry = self.source.read()
-            usable, ends = _divided(telemetry, model)
+            self._take(offer, weights, digest)
         except CellwardError as error:
             self.journal.record("model refused", model=offer.version, reason=str(error))
-            return
+        else:
+            self.journal.record("model kept", model=offer.version, digest=digest)
+
+    def _take(self, offer: Offer, weights: bytes, digest: str) -> None:
+        """Keep the offered model, or raise why not, after falling back on the edge's own."""
+        self.policy.check_size(offer.architecture)
+        values = messages.weights_from_bytes(weights, offer.architecture.size)
+        model, telemetry = Model(offer.features, offer.architecture, values), self.source.read()
+        usable, ends = _divided(telemetry, model)
         own, rules = yardstick(model, telemetry, usable), self.check
         probes = Probes(telemetry.values, ends, model.architecture.window)
         current = self._current.model if self._current and self._current.version != OWN else None
@@ -114,13 +118,12 @@ class Keeper:
         if objection is None:
             threshold = self._threshold(model, telemetry, ends, offer.threshold)
             self._keep(Kept(offer.version, digest, model, threshold))
-            self.journal.record("model kept", model=offer.version, digest=digest)
             return
         comparable = current if current and current.architecture == model.architecture else None
         if own and (not current or (comparable and probes.objection(comparable, None, own, rules))):
             self._keep(Kept(OWN, f"own-{own.digest}", own, self._threshold(own, telemetry, ends)))
             objection += " The edge detects with its own model meanwhile."
-        self.journal.record("model refused", model=offer.version, reason=objection)
+        raise CellwardError(objection)
 
     def _threshold(
         self, model: Model, telemetry: Telemetry, ends: Indices, offered: float | None = None
@@ -140,8 +143,7 @@ class Keeper:
             return fit_threshold(quiet, attacks, aim, lasting(scores, ends, window))
 
         if self.check.by_cell and telemetry.cell is not None:
-            calm = np.ones(len(ends), bool)
-            return fit_by_cell(fit, scores, calm, telemetry.cells, telemetry.cell[ends])
+            return fit_by_cell(fit, scores, telemetry.cells, telemetry.cell[ends])
         return fit(scores)
 
     def _folder(self, digest: str) -> Path:

@@ -111,16 +111,16 @@ def score(
 def score_telemetry(
     run: Run, telemetry: Telemetry, device: str = "cpu", progress: Progress = SILENT
 ) -> Scores:
-    if run.threshold.factors and telemetry.cell is None:
-        raise CellwardError(f"The run's thresholds go by {run.record.mapping.cell!r}: add it.")
     ends, values = score_windows(run.model, telemetry, device, progress)
     return Scores(run, telemetry, ends, levelled(run.threshold, telemetry, ends, values))
 
 
 def levelled(threshold: Threshold, telemetry: Telemetry, ends: Indices, scores: Floats) -> Floats:
     """The model's (windows,) `scores` as they meet `threshold`."""
-    if telemetry.cell is None or not threshold.factors:
+    if not threshold.factors:
         return scores
+    if telemetry.cell is None:
+        raise CellwardError(f"The run's thresholds go by {telemetry.mapping.cell!r}: add it.")
     return threshold.levelled(scores, telemetry.cells, telemetry.cell[ends])
 
 

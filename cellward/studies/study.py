@@ -112,7 +112,7 @@ class Study:
             return fit_threshold(quiet, loud, aim, lasting(quiet, self.quiet, self.window))
 
         rows, ends = self.reference, np.concatenate([self.quiet, self.loud])
-        scores, calm = scorer(rows.values, ends), np.arange(len(ends)) < len(self.quiet)
+        scores = scorer(rows.values, ends)
         if aim.by_cell and rows.cell is not None:
-            return fit_by_cell(fit, scores, calm, rows.cells, rows.cell[ends])
+            return fit_by_cell(fit, scores, rows.cells, rows.cell[ends], len(self.quiet))
         return fit(scores)

@@ -4,6 +4,8 @@ import pytest
 
 import cellward
 from cellward import CellwardError
+from cellward.studies.workspace.opening import Workspace
+from cellward.studies.workspace.sources import Sources
 
 
 @pytest.fixture(scope="module")
@@ -33,3 +35,6 @@ def test_thresholds_by_group_even_out_false_alarms_on_later_data(mixed, tmp_path
     assert worst_ratio(run, tuesday) < 1.25
     with pytest.raises(CellwardError, match="device_type"):
         cellward.score(run, tuesday.drop("device_type"))
+    tuesday.drop("device_type").write_parquet(bare := tmp_path / "bare.parquet")
+    with pytest.raises(CellwardError, match="device_type"):
+        Workspace(Sources(run=run, data=(str(bare),)))

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cellward.detector.model import Model
 from cellward.detector.offer import Offer
 from cellward.edge.keeper import OWN, Check, Keeper, current_model
 from cellward.edge.policy import Policy
@@ -99,6 +100,15 @@ def test_an_edge_may_level_its_cells(edge, trained, monkeypatch):
     site = edge(by_cell=True)
     site.offer(1, trained.model)
     assert site.kept.threshold.factors.keys() == {"0", "1", "2"}
+
+
+def test_a_model_that_fails_only_on_the_held_out_windows_is_refused_on_record(
+    edge, trained, monkeypatch
+):
+    monkeypatch.setattr(Model, "score", lambda _, values, ends: np.full(len(ends), np.nan))
+    site = edge()
+    assert "not finite" in site.offer(1, trained.model)
+    assert site.kept is None
 
 
 def test_offers_cannot_fill_the_disk(edge, trained, tmp_path):

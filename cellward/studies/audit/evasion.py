@@ -158,8 +158,8 @@ def _evasion_risks(hidden: list[Row], areas: dict[str, float], met: Verdict) -> 
             measured=f"{before:.0%} of attack windows hidden",
             verdict="open",
         )
-        for after in rest:
-            cost = areas["plain"] - areas["hardened"]
+        if rest:
+            (after,), cost = rest, areas["plain"] - areas["hardened"]
             verdict = met if after <= before / 2 and cost < ALLOWED_COST else "fails"
             risk = risk.changed(
                 defence="A least score for the window's volume",

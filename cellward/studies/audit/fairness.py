@@ -137,7 +137,7 @@ class Halves:
         scores, place = self.scores[calm & self.fitting], group[calm & self.fitting]
         threshold = _capping(scores)
         if own_thresholds:
-            threshold = fit_by_cell(_capping, scores, place >= 0, grouping.names, place)
+            threshold = fit_by_cell(_capping, scores, grouping.names, place)
         alerts = threshold.levelled(self.scores, grouping.names, group) > threshold.value
         whole, rows, ranked = float(alerts[calm & judged].mean()), list[Row](), []
         for index, name in [(None, "all"), *((g, grouping.names[g]) for g in np.unique(group))]:

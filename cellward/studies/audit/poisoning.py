@@ -86,10 +86,13 @@ class _Federation:
         bench = self._bench
         model = self._trained(kind, bad)
         area = bench.auc(model)
-        kept, first = (
-            [not probes.objection(model, rival, own, Acceptance()) for probes, own in self._honest]
-            for rival in (self._current, None)
-        )
+        rules = Acceptance()
+        first = [not probes.objection(model, None, own, rules) for probes, own in self._honest]
+        # A model in use only adds tests, so the search for blind spots need not run again.
+        kept = [
+            passed and not probes.objection(model, self._current, None, rules)
+            for passed, (probes, _) in zip(first, self._honest, strict=True)
+        ]
         in_use = float(np.where(kept, area, self.clean).min())
         starting = float(np.where(first, area, self._alone).min())
         bare = bad == 2 and kind in _LOUD
