@@ -14,10 +14,10 @@ from sklearn.metrics import f1_score
 
 import cellward
 from cellward.alerts.incidents import raising_rows
+from cellward.arrays import signed_exp
 from cellward.datasets.generator import ATTACKS, Scenario, write_network
 from cellward.studies.scoring import Scores
 from cellward.studies.threats import train_threats
-from cellward.threats.card import signed_exp
 from cellward.threats.classifier import Classifier
 from cellward.threats.examples import KINDS, gather
 from cellward.threats.naming import named

@@ -18,3 +18,8 @@ def signed_log(values: Reals) -> Reals:
     logarithms = np.abs(values)
     np.log1p(logarithms, out=logarithms)
     return np.copysign(logarithms, values, out=logarithms)
+
+
+def signed_exp(logs: Doubles) -> Doubles:
+    """The inverse of `signed_log`, short of float64's overflow."""
+    return np.asarray(np.copysign(np.expm1(np.abs(logs).clip(max=700)), logs))

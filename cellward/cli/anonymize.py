@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cellward.cli.studies import names
+from cellward.cli.studies import TimeFormat, names
 from cellward.errors import CellwardError
 
 _COLUMNS, _PSEUDONYMS, _CROWDS, _PLACES = "Columns", "Pseudonyms", "Generalisation", "Locations"
@@ -20,10 +20,7 @@ def anonymize(
     time: Annotated[
         str | None, Option(metavar="COL", help="Times.", rich_help_panel=_COLUMNS)
     ] = None,
-    time_format: Annotated[
-        str | None,
-        Option(metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M:%S'.", rich_help_panel=_COLUMNS),
-    ] = None,
+    time_format: TimeFormat = None,
     entity: Annotated[
         str | None,
         Option(metavar="COL", help="The subscriber, or `none`.", rich_help_panel=_COLUMNS),

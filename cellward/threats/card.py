@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from cellward.arrays import Doubles, Flags, signed_log
+from cellward.arrays import Doubles, Flags, signed_exp, signed_log
 from cellward.errors import CellwardError
 from cellward.settings import Settings
 
@@ -34,10 +34,6 @@ def _no_formula(label: str) -> str:
 _Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
 Label = Annotated[_Name, AfterValidator(_no_formula)]
 Labels = Annotated[tuple[Label, ...], Field(min_length=2, max_length=MOST_LABELS)]
-
-
-def signed_exp(logs: Doubles) -> Doubles:
-    return np.asarray(np.copysign(np.expm1(np.abs(logs).clip(max=700)), logs))
 
 
 class Card(Settings):

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from cellward.arrays import Doubles, Floats, Indices, signed_log
+from cellward.arrays import Doubles, Floats, Indices, signed_exp, signed_log
 from cellward.detector.explain.expectation import cut
-from cellward.threats.card import signed_exp
 
 _WINDOWS_AT_ONCE = 4096
 

@@ -8,10 +8,10 @@ from sklearn.metrics import f1_score
 
 from cellward.alerts.incidents import raising_rows
 from cellward.alerts.store import IncidentStore
+from cellward.arrays import signed_exp
 from cellward.errors import CellwardError
 from cellward.studies.scoring import score, score_telemetry
 from cellward.studies.threats import train_threats
-from cellward.threats.card import signed_exp
 from cellward.threats.clusters import as_classifier, fit_clusters
 from cellward.threats.examples import BENIGN, KINDS, OTHER, UNKNOWN, gather, judged_incidents
 from cellward.threats.naming import Namer, named

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from cellward.arrays import signed_exp
 from cellward.detector.order import Order, ThreatOrder
 from cellward.edge.site import Site
 from cellward.errors import CellwardError
@@ -11,7 +12,6 @@ from cellward.privacy.ledger import BudgetSpent, Ledger
 from cellward.privacy.plan import Budget, Plan
 from cellward.studies.run import ledger_path
 from cellward.studies.threats import train_threats
-from cellward.threats.card import signed_exp
 from cellward.threats.examples import KINDS, gather
 from cellward.threats.moments import ROUNDS, moments_of
 

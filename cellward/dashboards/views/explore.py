@@ -7,7 +7,7 @@ import streamlit as st
 from plotly.graph_objects import Bar, Figure, Heatmap
 
 from cellward.alerts.incidents import micros, moment
-from cellward.arrays import signed_log
+from cellward.arrays import signed_exp, signed_log
 from cellward.dashboards import charts, parts
 from cellward.dashboards.markup import counted, when
 from cellward.dashboards.views import quality
@@ -153,7 +153,7 @@ def _distributions(table: Table) -> None:
 
 def _histogram(found: statistics.Distribution, kpi: str) -> Figure:
     middles = (found.edges[1:] + found.edges[:-1]) / 2
-    texts = [amount(value, kpi) for value in statistics.from_signed_log(middles).tolist()]
+    texts = [amount(value, kpi) for value in signed_exp(middles).tolist()]
     bars = [
         Bar(
             x=middles,

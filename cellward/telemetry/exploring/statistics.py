@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cellward.arrays import Doubles, Indices, signed_log
+from cellward.arrays import Doubles, Indices, signed_exp, signed_log
 from cellward.telemetry.table import Telemetry
 
 BINS = 48
@@ -27,18 +27,14 @@ class Distribution(NamedTuple):
 
     def ticks(self) -> Doubles:
         """Round values within the edges, or even steps where those are too few."""
-        low, high = from_signed_log(self.edges[[0, -1]])
+        low, high = signed_exp(self.edges[[0, -1]])
         for digits in ([1], [1, 2, 5]):
             above = np.outer(10.0 ** np.arange(39), digits).ravel()
             round_ = np.concatenate([-above[::-1], [0], above])
             within = round_[(low <= round_) & (round_ <= high)]
             if len(within := within[(np.abs(within) != 1) | (high - low <= 1e4)]) >= 3:
                 return np.asarray(within)
-        return from_signed_log(self.edges[:: BINS // 4])
-
-
-def from_signed_log(logs: Doubles) -> Doubles:
-    return np.asarray(np.copysign(np.expm1(np.abs(logs)), logs))
+        return signed_exp(self.edges[:: BINS // 4])
 
 
 def distribution(telemetry: Telemetry, feature: int) -> Distribution:
@@ -50,7 +46,7 @@ def distribution(telemetry: Telemetry, feature: int) -> Distribution:
         classes = {"benign": values[~telemetry.attack], "attack": values[telemetry.attack]}
     low, high = signed_log(np.array([values.min(), values.max()], np.float64))
     edges = np.linspace(low, max(high, low + 0.25), BINS + 1)
-    inner = from_signed_log(edges)[1:-1].astype(np.float32)
+    inner = signed_exp(edges)[1:-1].astype(np.float32)
     counts, rows = {}, {}
     for name, own in classes.items():
         if len(own):

@@ -3,8 +3,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from cellward.arrays import signed_exp
 from cellward.errors import CellwardError
-from cellward.threats.card import Card, signed_exp
+from cellward.threats.card import Card
 from cellward.threats.classifier import Classifier, Layer
 from cellward.threats.encrypted import messages
 from cellward.threats.encrypted.inference import answer, decrypt, encrypt
