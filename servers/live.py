@@ -118,7 +118,8 @@ def show(folder: Path, kafka: Broker, influxdb: Database, say: Callable[[str], o
                 "nnwdaf": nnwdaf | tls.model_dump(mode="json"),
             }
             kit = federation.settings(name)
-            settings = read_toml(kit) | {"live": live, "alerts": alerts}
+            policy = {"edges_per_subscriber": 1, "reply_seconds": 0.05}
+            settings = read_toml(kit) | {"live": live, "alerts": alerts, "policy": policy}
             del settings["data"]
             edges[name] = stack.enter_context(Replica(kit.parent, **settings))
 

@@ -11,6 +11,8 @@ import httpx
 import tomli_w
 from prometheus_client.parser import text_string_to_metric_families
 
+from cellward.federation.monitor import TOKEN
+from cellward.privacy.secret import own_secret
 from cellward.studies.loopback import free_addresses
 
 Result = TypeVar("Result")
@@ -25,6 +27,11 @@ def eventually(condition: Callable[[], Result], what: str, seconds: float = 300)
     return result
 
 
+def bearer(state: Path) -> dict[str, str]:
+    """The header for all metrics of the edge with this state folder."""
+    return {"authorization": f"Bearer {own_secret(state / TOKEN)}"}
+
+
 class Replica:
     """Replicas with one `folder` share its state. Leaving the `with` block kills the process."""
 
@@ -34,7 +41,10 @@ class Replica:
         self.log = self.settings.with_suffix(".log")
         fields = {"role": "edge", "name": "site"} | settings | {"monitor": self.monitor}
         self.settings.write_text(tomli_w.dumps(fields), encoding="utf-8")
-        self._http = httpx.Client(base_url=f"http://{self.monitor}", trust_env=False, timeout=60)
+        headers = bearer(folder / fields.get("state", "state"))
+        self._http = httpx.Client(
+            base_url=f"http://{self.monitor}", headers=headers, trust_env=False, timeout=60
+        )
         self.start()
 
     def start(self) -> None:

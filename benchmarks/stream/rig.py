@@ -82,7 +82,8 @@ def rig(subscribers: int, *, all_columns: bool) -> Iterator[Rig]:
             "session_seconds": 300,  # It is frozen while the others are timed.
             "keep": {"share": min(_TRAINED_SUBSCRIBERS / subscribers, 1), "warmup_minutes": 0.5},
         }
-        settings = read_toml(kit) | {"live": live}
+        policy = {"edges_per_subscriber": 1}
+        settings = read_toml(kit) | {"live": live, "policy": policy}
         del settings["data"]
         *others, own = cores = sorted(os.sched_getaffinity(0))
         stack.callback(os.sched_setaffinity, 0, cores)
@@ -91,7 +92,7 @@ def rig(subscribers: int, *, all_columns: bool) -> Iterator[Rig]:
         os.sched_setaffinity(0, others or [own])
         for member in federation.roster.members:
             if member.name in edges[1:]:
-                federation.configure(member.name, data={"files": [str(file)]})
+                federation.configure(member.name, data={"files": [str(file)]}, policy=policy)
             if member.role == "trustee" or member.name in edges[1:]:
                 federation.start(member.name)
         eventually(lambda: edge.count("cellward_lanes"), "the edge to start")

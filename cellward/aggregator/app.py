@@ -21,9 +21,11 @@ def server_app(
     rounds_on: Callable[[Grid], Rounds],
     stepped: Callable[[Optimiser], None],
     calibrated: Callable[[float | None], None] = lambda _: None,
+    start: Floats | None = None,
 ) -> ServerApp:
     """Trains `job`, and calls `stepped` after each round and `calibrated` with a shared threshold.
 
+    It goes on from the (size,) weights `start`, or else from fresh ones.
     Given the same means it must make the same orders: that is how a service resumes it.
     """
     app = ServerApp()
@@ -34,7 +36,8 @@ def server_app(
         count = job.count_order()
         work = job.train_order(count, float(rounds.mean(count)[0]))
         descent = Descent(job.architecture, work.noise)
-        optimiser = Optimiser(job.recipe, descent, job.architecture.initial_weights(job.seed))
+        weights = job.architecture.initial_weights(job.seed) if start is None else start
+        optimiser = Optimiser(job.recipe, descent, weights)
         while optimiser.steps < job.recipe.rounds:
             optimiser.step(rounds.mean(work, optimiser.weights))
             stepped(optimiser)

@@ -14,6 +14,7 @@ from cellward.arrays import Floats
 from cellward.detector.order import Work
 from cellward.errors import CellwardError
 from cellward.files import whole_file
+from cellward.privacy.balance import Limits
 from cellward.privacy.ledger import Ledger
 from cellward.settings import Settings
 
@@ -22,6 +23,8 @@ class _Start(Settings):
     format: Literal[1] = 1
     job: Job
     edges: tuple[str, ...]
+    started: float | None = None
+    model: int | None = None
 
 
 class Checkpoints:
@@ -29,15 +32,31 @@ class Checkpoints:
 
     def __init__(self, folder: Path, training: Training, edges: Sequence[str]) -> None:
         self.name, self._folder = folder.name, folder
-        self.ledger = Ledger(folder / "ledger.sqlite", training.budget)
-        """Pays for every order, since edges pay for an aborted round too."""
-        if not self.begun():
+        ledger = folder / "ledger.sqlite"
+        if not (ledger.exists() and ledger.stat().st_size and Ledger(ledger).periods()):
             _Start(job=training.job(len(edges)), edges=tuple(edges)).save(folder / "job.json")
-        start = _Start.load(folder / "job.json")
+        self._open()
+        self._next = 0
+
+    def plan(self, job: Job, started: float, model: int | None) -> None:
+        """Fix what the training does, before it has begun."""
+        start = _Start(job=job, edges=self.edges, started=started, model=model)
+        start.save(self._folder / "job.json")
+        self._open()
+
+    def _open(self) -> None:
+        start = _Start.load(self._folder / "job.json")
         self.job = start.job
         self.edges = start.edges
         """The noise is sized for these, so an edge that is added later waits for the next one."""
-        self._next = 0
+        self.started = start.started
+        """In seconds since 1970. None until it is planned, and in a training of format 1."""
+        self.model = start.model
+        """The version that it goes on from, if any."""
+        # Format 1 counted the edges into each release.
+        limits = Limits(edges=start.job.overlap if start.started else 1)
+        self.ledger = Ledger(self._folder / "ledger.sqlite", start.job.budget, limits)
+        """Pays for every order, since edges pay for an aborted round too."""
 
     def begun(self) -> bool:
         """Whether any order has gone out. Until then the edges may still change."""

@@ -1,12 +1,14 @@
-"""What `cellward doctor` checks for the aggregator: its trustees and its current model."""
+"""What `cellward doctor` checks for the aggregator: its trustees, its model and the budget."""
 
 from contextlib import closing
 from functools import partial
 
+from cellward.aggregator.planning import OUTLOOK, Outlook
 from cellward.aggregator.settings import AggregatorSettings
 from cellward.aggregator.store import ModelStore
 from cellward.detector.model import Model
 from cellward.errors import CellwardError
+from cellward.federation.counter import highest_round
 from cellward.federation.doctor import Checks
 from cellward.federation.kit import Kit
 from cellward.federation.roster import Member
@@ -26,6 +28,8 @@ def checks(settings: AggregatorSettings, kit: Kit) -> Checks:
             raise CellwardError(
                 f"Its roster and ours differ on {', '.join(differing)}: hand out the latest one."
             )
+        if status.last_round > highest_round():
+            raise CellwardError("It reports a round that no clock allows: check it, and its clock.")
         if len(edges) < (cohort := max(status.cohort, settings.sum.cohort)):
             raise CellwardError(
                 f"The roster has fewer edges than the cohort of {cohort}: add edges."
@@ -39,4 +43,13 @@ def checks(settings: AggregatorSettings, kit: Kit) -> Checks:
         Model.load(store.folder(current))
         return f"version {current}"
 
-    return [*((one.name, partial(trustee, one)) for one in roster.of("trustee")), ("model", model)]
+    def budget() -> str:
+        if not (path := settings.state / OUTLOOK).exists():
+            return "the edges have not been asked yet"
+        outlook = Outlook.load(path)
+        if settings.training.every_hours and not outlook.trainings_left:
+            raise CellwardError(f"{outlook} Wait, or have the edges raise policy.yearly_epsilon.")
+        return f"on {outlook.time:%Y-%m-%d}, {outlook}"
+
+    trustees = [(one.name, partial(trustee, one)) for one in roster.of("trustee")]
+    return [*trustees, ("model", model), ("budget", budget)]

@@ -32,10 +32,24 @@ class Job(Settings):
     """End by finding a ROC threshold for the edges that have no labels."""
     importance: bool = False
     """End by summing the KPIs' importance across the edges."""
+    sample_rate: float = Field(default=1.0, gt=0, le=1)
+    """The share of the subscribers in the secret sample that the whole training reads."""
 
     @property
     def unit(self) -> Unit:
         return self.budget.unit
+
+    @property
+    def releases(self) -> int:
+        """By each edge, if no round is aborted."""
+        return 1 + self.recipe.rounds + PASSES * self.shared_threshold + self.importance
+
+    def whole_plan(self) -> Plan:
+        """One sum at one edge that costs as much as all of the training's releases there."""
+        whole = self._one_sum(1)
+        # The margin covers the tolerance to which the releases' own noise is calibrated.
+        noise = whole.noise_multiplier * (1 - 2e-4 * (self.sample_rate < 1))
+        return whole.changed(noise_multiplier=noise, sample_rate=self.sample_rate)
 
     def count_order(self) -> CountOrder:
         return CountOrder(plan=self._one_sum(_COUNT_SHARE), window=self.architecture.window)
@@ -56,16 +70,21 @@ class Job(Settings):
             unit=self.unit,
             clip=recipe.clip,
             noise_multiplier=0,
-            sample_rate=min(1.0, recipe.batch / (units * self.edges)),
+            # A secret sample is one batch already.
+            sample_rate=min(1.0, recipe.batch / (units * self.edges))
+            if self.sample_rate == 1
+            else 1,
             steps=recipe.local_steps,
         )
         steps = recipe.rounds * recipe.local_steps
         if self.private:
             others = [count.plan, *[self.histogram_plan()] * PASSES * self.shared_threshold]
             others += [self.importance_order().plan] if self.importance else []
-            whole = self.everywhere(plan.changed(steps=steps))
-            fitted = calibrated(whole, self.budget, beside=list(map(self.everywhere, others)))
-            plan = plan.changed(noise_multiplier=fitted.noise_multiplier)
+            fitted = calibrated(
+                plan.changed(clip=1, steps=steps), self.budget, others, self.overlap
+            )
+            shared = math.sqrt(self.overlap) if self.noise_shares > 1 else 1  # See `charged_plan`.
+            plan = plan.changed(noise_multiplier=shared * fitted.noise_multiplier)
         expected = units * plan.sample_rate
         return TrainOrder(
             plan=plan,
@@ -78,13 +97,9 @@ class Job(Settings):
             noise_shares=self.noise_shares,
         )
 
-    def everywhere(self, plan: Plan) -> Plan:
-        """What `plan` costs a unit that hands over between as many edges as it may."""
-        return plan.changed(steps=plan.steps * self.overlap)
-
     def _one_sum(self, share: float) -> Plan:
         plan = Plan(unit=self.unit, clip=1, noise_multiplier=0)
         if not self.private:
             return plan
-        whole = calibrated(self.everywhere(plan), self.budget).noise_multiplier
+        whole = calibrated(plan, self.budget, edges=self.overlap).noise_multiplier
         return plan.changed(noise_multiplier=whole / math.sqrt(share))

@@ -1,6 +1,6 @@
 """One round as the aggregator sees it: an order to every edge, and only their sum back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,6 +14,7 @@ from cellward.federation import messages
 from cellward.federation.binding import Summing
 from cellward.mpc.secure_sum import Opened, SecureSum
 from cellward.mpc.weighting import weighted_mean
+from cellward.privacy.plan import Plan
 
 
 @dataclass
@@ -24,6 +25,9 @@ class Rounds:
     features: tuple[str, ...]
     summing: Summing = field(default_factory=Summing)
     training: str = ""
+    started: float | None = None
+    sample: Plan | None = None
+    """These two are as in an `Order`."""
     number: int = 0
     """Of the next round. A number is never used twice."""
     record: Callable[..., None] = lambda event, **fields: None
@@ -36,6 +40,8 @@ class Rounds:
             federation=self.federation,
             round=self.number,
             training=self.training,
+            started=self.started,
+            sample=self.sample,
             features=self.features,
             summing=self.summing if isinstance(work, TrainOrder) else unweighted,
             work=work,
@@ -59,9 +65,24 @@ class Rounds:
         return opened
 
     def replies(self, order: Order, weights: bytes) -> Iterator[Message]:
-        content = messages.pack(order=order.model_dump_json().encode(), weights=weights)
-        outgoing = [Message(content, node, messages.ORDER) for node in self.nodes()]
-        yield from self.grid.send_and_receive(outgoing)
+        yield from self.send(order, weights, dict.fromkeys(self.nodes(), b""))
+
+    def send(
+        self,
+        order: Order,
+        weights: bytes,
+        attestations: Mapping[int, bytes],
+        seconds: float | None = None,
+    ) -> Iterator[Message]:
+        """The replies that come within `seconds` from the nodes that have `attestations`."""
+        text = order.model_dump_json().encode()
+        outgoing = [
+            Message(
+                messages.pack(order=text, weights=weights, attestations=own), to, messages.ORDER
+            )
+            for to, own in attestations.items()
+        ]
+        yield from self.grid.send_and_receive(outgoing, timeout=seconds)
 
     def nodes(self) -> list[int]:
         return list(self.grid.get_node_ids())

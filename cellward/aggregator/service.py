@@ -1,7 +1,9 @@
 """The aggregator as a service: train when a training is due, and offer the current model."""
 
+import math
 import shutil
 import time
+from contextlib import suppress
 from typing import NoReturn
 
 from flwr.app import Message
@@ -9,8 +11,11 @@ from flwr.app import Message
 from cellward.aggregator.app import server_app
 from cellward.aggregator.checkpoints import Checkpoints
 from cellward.aggregator.durable import LONGEST_PAUSE, DurableRounds
+from cellward.aggregator.job import Job
+from cellward.aggregator.planning import OUTLOOK, Planned, Schedule, plan_training
 from cellward.aggregator.settings import AggregatorSettings
-from cellward.aggregator.store import ModelStore
+from cellward.aggregator.store import ModelStore, Version
+from cellward.detector import reply_times
 from cellward.detector.model import Model
 from cellward.detector.offer import Offer
 from cellward.detector.optimiser import Optimiser
@@ -56,6 +61,8 @@ class _Aggregator:
         self._offered: dict[str, tuple[Visitor, int, float]] = {}
         self._announced: int | None = None
         self._version = journal.gauge("model_version", "Of the current model; 0 for none.")
+        self._left = journal.gauge("trainings_left", "That the yearly cap can still pay for.")
+        self._left.set(math.nan)
         journal.gauge("edges", "Those that ask for work.").set_function(lambda: len(grid.present()))
 
     def run(self) -> NoReturn:
@@ -86,7 +93,10 @@ class _Aggregator:
         settings, journal = self._settings, self._journal
         folder = settings.state / "trainings" / name
         checkpoints = Checkpoints(folder, settings.training, self._edges())
-        job = checkpoints.job
+        if checkpoints.begun() and checkpoints.started is None:
+            # The orders of format 1 name no period, so such a training starts over.
+            folder.rename(folder.with_name(f"{name}.format-1"))
+            checkpoints = Checkpoints(folder, settings.training, self._edges())
         latest: list[Optimiser] = []
         shared: list[float | None] = []
 
@@ -105,7 +115,7 @@ class _Aggregator:
             grid=self._grid,
             secure_sum=SecureSum(self._trustees),
             federation=self._kit.federation,
-            features=job.features,
+            features=checkpoints.job.features,
             summing=settings.sum,
             training=name,
             trustees=self._trustees,
@@ -115,19 +125,71 @@ class _Aggregator:
             gather_until=time.monotonic() + settings.edge_seconds,
         )
         journal.record("training", training=name, edges=checkpoints.edges)
+        if not checkpoints.begun():
+            self._plan(rounds)
+        job, earlier = checkpoints.job, checkpoints.model
+        rounds.started = checkpoints.started
+        rounds.sample = job.whole_plan() if job.sample_rate < 1 else None
+        start = Model.load(self._store.folder(earlier)).weights if earlier else None
         try:
-            serve(server_app(job, lambda _: rounds, stepped, shared.append), self._grid)
+            serve(server_app(job, lambda _: rounds, stepped, shared.append, start), self._grid)
         except (BudgetSpent, _Overtaken) as error:
             journal.record("cut short", training=name, reason=str(error))
             if not latest:
                 journal.report(f"The last training gave no model. {error}")
                 return
         model = Model(job.features, job.architecture, latest[0].average)
-        privacy = checkpoints.ledger.describe()
-        version = self._store.publish(model, name, latest[0].steps, privacy, *shared)
+        span = f"in this training, on top of model {earlier}" if earlier else "in this training"
+        privacy, threshold = checkpoints.ledger.describe(span), next(iter(shared), None)
+        units = (rounds.counted or 0) * job.edges / job.sample_rate
+        version = self._store.publish(model, name, latest[0].steps, privacy, threshold, units)
         shutil.rmtree(folder / "means")
+        with suppress(CellwardError):  # The last outlook stands if too few edges answer now.
+            self._enquire(rounds, time.time())
         journal.record("published", model=version.number, training=name, privacy=privacy)
         journal.report(None)
+
+    def _plan(self, rounds: DurableRounds) -> None:
+        """Fix the training's plan, or raise why the edges cannot pay for all of it."""
+        rounds.await_parties()
+        planned = self._enquire(rounds, started := time.time())
+        job, earlier = planned.job, self._earlier(rounds.checkpoints.job)
+        if planned.obstacle:
+            raise CellwardError(f"Too few edges can pay. {planned.obstacle} {planned.outlook}")
+        for option in planned.left_out:
+            reason = f"Too few edges have the task of training.{option} in their policy.tasks."
+            self._journal.record("left out", reason=reason)
+        rounds.checkpoints.plan(job, started, earlier.number if earlier else None)
+        self._journal.record(
+            "planned",
+            rounds=job.recipe.rounds,
+            sample_rate=job.sample_rate,
+            edges_per_subscriber=job.overlap,
+            trainings_left=planned.outlook.trainings_left,
+            spent=str(planned.outlook.balance),
+        )
+
+    def _enquire(self, rounds: DurableRounds, started: float) -> Planned:
+        """Ask the edges what they allow, and note how many trainings they can still pay for."""
+        training = self._settings.training
+        job, schedule = training.job(len(rounds.checkpoints.edges)), None
+        if (earlier := self._earlier(job)) and training.every_hours and earlier.units is not None:
+            schedule = Schedule(training.every_hours, earlier.units)
+        terms = rounds.terms(started, self._kit.roster.current().trustee_keys())
+        planned = plan_training(job, terms, rounds.cohort, schedule)
+        planned.outlook.save(self._settings.state / OUTLOOK)
+        self._left.set(planned.outlook.trainings_left)
+        return planned
+
+    def _earlier(self, job: Job) -> Version | None:
+        """The current model, if the same settings made it, so that `job` can go on from it."""
+        if (current := self._store.current()) is None:
+            return None
+        version = self._store.version(current)
+        if not self._settings.training.made(version.training):
+            return None
+        same = Model.load(self._store.folder(current)).architecture == job.architecture
+        return version if same else None
 
     def _idle(self) -> None:
         self._hand_out()
@@ -166,6 +228,7 @@ class _Aggregator:
             offer=offer.model_dump_json().encode(), weights=messages.weights_to_bytes(model.weights)
         )
         outgoing = [Message(content, node, messages.OFFER) for node in visitors]
-        for reply in self._grid.send_and_receive(outgoing):
+        padded = reply_times.DEFAULT_SECONDS * reply_times.of_pass(model.architecture)
+        for reply in self._grid.send_and_receive(outgoing, timeout=self._grid.seconds + padded):
             visitor = visitors[reply.metadata.src_node_id]
             self._offered[visitor.member.name] = visitor, version, now

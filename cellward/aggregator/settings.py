@@ -32,7 +32,7 @@ class Training(Settings):
     """What differs from the preset's recipe."""
     budget: Budget = Budget()
     partitioned: bool = False
-    """No subscriber is ever seen by two edges. Otherwise the noise covers one seen by all."""
+    """No subscriber is ever seen by two edges. It saves noise only if the edges say so too."""
     noise_shares: int = Field(default=1, ge=1)
     shared_threshold: bool = False
     """Spend part of the budget on a ROC threshold for the edges that have no labels."""
@@ -71,6 +71,10 @@ class Training(Settings):
         """Of the training that is due at `now`, in seconds since 1970."""
         turn = int(now // (3600 * self.every_hours)) if self.every_hours else 0
         return f"{self._digest}-{turn}"
+
+    def made(self, training: str) -> bool:
+        """Whether the training of that name had these settings."""
+        return training.startswith(f"{self._digest}-")
 
     @cached_property
     def _digest(self) -> str:

@@ -19,6 +19,8 @@ class Version(Settings):
     privacy: str
     """What its training spent on a unit that is at as many edges as it may be."""
     threshold: float | None = None
+    units: float | None = None
+    """In the whole federation, by its training's noisy count."""
 
 
 class _Rollback(Settings):
@@ -49,7 +51,13 @@ class ModelStore:
         return self._folder / str(number)
 
     def publish(
-        self, model: Model, training: str, rounds: int, privacy: str, threshold: float | None = None
+        self,
+        model: Model,
+        training: str,
+        rounds: int,
+        privacy: str,
+        threshold: float | None = None,
+        units: float | None = None,
     ) -> Version:
         """The new version is current from the moment that its folder appears."""
         number = max(self._numbers(), default=0) + 1
@@ -60,6 +68,7 @@ class ModelStore:
             rounds=rounds,
             privacy=privacy,
             threshold=threshold,
+            units=units,
         )
         with whole_folder(self.folder(number)) as draft:
             model.save(draft)

@@ -173,7 +173,12 @@ class ReplicaStatus(Settings):
     epsilon_left: float | None = None
     """In the current period."""
     epsilon_total: float | None = None
-    """Spent over all periods."""
+    """Spent over all periods. Like the others, it is composed over the edges."""
+    epsilon_year: float | None = None
+    """Spent in the last 365 days."""
+    epsilon_year_cap: float | None = None
+    year_left: float | None = None
+    """The unspent share of that cap."""
     round: int | None = None
 
 

@@ -131,7 +131,7 @@ def tune(
             "Best validation AUC": f"{found.best_auc:.4f}, which flatters: judge it on other data",
             "The default's": f"{found.default_auc:.4f}",
             "Preset": str(out),
-            "Spent on the training data": f"{found.privacy}, by {trials} trial(s) together",
+            "Spent on the training data": found.privacy,
             "Spent on the validation data": "no guarantee: it chose the preset without noise",
         }
     )

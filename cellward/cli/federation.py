@@ -102,11 +102,12 @@ def models(
     ] = None,
 ) -> None:
     """List the aggregator's models, or go back to an earlier one."""
+    from cellward.aggregator.planning import OUTLOOK, Outlook
     from cellward.aggregator.settings import AggregatorSettings
     from cellward.aggregator.store import ModelStore
     from cellward.cli import terminal
 
-    store = ModelStore(AggregatorSettings.read(settings).state)
+    store = ModelStore(state := AggregatorSettings.read(settings).state)
     if roll_back is not None:
         store.roll_back(roll_back)
     current = store.current()
@@ -123,6 +124,9 @@ def models(
         terminal.show_table(rows)
     else:
         typer.echo("No model is trained yet.")
+    if (state / OUTLOOK).exists():
+        outlook = Outlook.load(state / OUTLOOK)
+        typer.echo(f"On {outlook.time:%Y-%m-%d}: {outlook}")
 
 
 def federate(

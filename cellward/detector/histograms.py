@@ -13,14 +13,14 @@ _WIDEST = (0.02, 80.0)
 
 
 def histograms(
-    scores: Floats, attack: Flags, owner: Indices, chosen: Indices, borders: tuple[float, ...]
+    scores: Floats, attack: Flags, owner: Indices, borders: tuple[float, ...]
 ) -> Doubles:
-    """(2 * bins,) benign bins, then attack bins, of the (windows,) scores of the `chosen` owners.
+    """(2 * bins,) benign bins, then attack bins, of (windows,) scores, between rising `borders`.
 
     Each owner adds shares that sum to 1, which bounds its L2 norm. One that has attack windows
     adds only those, since attackers are scarce.
     """
-    counted = np.isin(owner, chosen) & (attack | ~np.isin(owner, owner[attack]))
+    counted = attack | ~np.isin(owner, owner[attack])
     owner, bins = owner[counted], len(borders) + 1
     place = np.searchsorted(borders, scores[counted]) + bins * attack[counted]
     return np.bincount(place, 1 / np.bincount(owner)[owner], 2 * bins).astype(np.float64)

@@ -1,16 +1,17 @@
 """The Flower ClientApp of an edge: an order in, sealed shares out."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 from pydantic import ValidationError
 
-from cellward.arrays import Floats
 from cellward.detector.order import Order
+from cellward.edge.guard import Guard
+from cellward.edge.membership import Membership
 from cellward.edge.policy import OrderRefused
+from cellward.edge.site import Site
 from cellward.errors import CellwardError
 from cellward.federation import messages
 from cellward.mpc.contribution import Contributor
@@ -18,30 +19,34 @@ from cellward.mpc.weighting import weighted
 from cellward.privacy.ledger import BudgetSpent
 
 
-class Releaser(Protocol):
-    """A `Site`, or a service's guard around one."""
-
-    def release(self, order: Order, weights: bytes) -> Floats: ...
-
-
-def client_app(
-    site: Releaser,
-    contributor: Contributor,
-    weight: float = 1.0,
-    read: Callable[[bytes], Order] = Order.model_validate_json,
-) -> ClientApp:
-    """`weight` is the edge's private weight, for the rounds that have such.
-
-    A service's `read` limits the length of an order.
-    """
-    app = ClientApp()
+def client_app(site: Site, contributor: Contributor) -> ClientApp:
+    """For a study, whose aggregator is in the same process."""
 
     def contribute(message: Message) -> bytes:
-        order = read(messages.unpack(message, "order"))
+        order = Order.model_validate_json(messages.unpack(message, "order"))
         weights = messages.unpack(message, "weights")
         update = site.release(order, weights)
-        values = weighted(update, order.work.bound, order.summing, contributor.edge, weight)
+        values = weighted(update, order.work.bound, order.summing, contributor.edge)
         return contributor.contribute(order.binding(weights), values)
+
+    return _answering(contribute)
+
+
+def guarded_app(guard: Guard, membership: Membership, weight: float = 1.0) -> ClientApp:
+    """For a service. `weight` is the edge's private weight, for the rounds that have such."""
+
+    def contribute(message: Message) -> bytes:
+        order = Order.received(messages.unpack(message, "order"))
+        weights, contributor = messages.unpack(message, "weights"), membership.contributor()
+        update, total = guard.release(order, weights, messages.unpack(message, "attestations"))
+        values = weighted(update, order.work.bound, order.summing, contributor.edge, weight)
+        return contributor.contribute(order.binding(weights), values, membership.signed(total))
+
+    return _answering(contribute)
+
+
+def _answering(contribute: Callable[[Message], bytes]) -> ClientApp:
+    app = ClientApp()
 
     @app.train()
     def answer(message: Message, context: Context) -> Message:

@@ -5,20 +5,21 @@ from email.utils import parsedate_to_datetime
 
 from flwr.common.constant import SYSTEM_TIME_TOLERANCE
 
-from cellward.edge.guard import LEDGER
 from cellward.edge.keeper import OWN, current_model
-from cellward.edge.restoring import trains_from
+from cellward.edge.recovery import LEDGER, logged_total, spending_events
 from cellward.edge.service import EdgeSettings
 from cellward.errors import CellwardError
 from cellward.federation.dialling import dial, reaching
 from cellward.federation.doctor import Checks
 from cellward.federation.kit import Kit
+from cellward.privacy.accounting import gaussian_cost
 from cellward.privacy.ledger import Ledger
 from cellward.telemetry.mapping import Mapping
 from cellward.telemetry.streams.history import probe
 from cellward.telemetry.windows import window_ends
 
 _PATIENCE_SECONDS = 5
+_CATCH_UP = "Restart the edge, which catches the ledger up with the audit log and the trustees."
 
 
 def checks(settings: EdgeSettings, trained: Mapping | None, kit: Kit) -> Checks:
@@ -33,16 +34,21 @@ def checks(settings: EdgeSettings, trained: Mapping | None, kit: Kit) -> Checks:
         return f"{peer.address} admits this edge"
 
     def ledger() -> str:
-        start = trains_from(settings.state, settings.period_hours)
-        restored = (
-            f"; restored, so it trains on data from {start:%Y-%m-%d %H:%M} UTC" if start else ""
-        )
-        if not (settings.state / LEDGER).exists():
-            return f"nothing spent{restored}"
-        spent = Ledger(settings.state / LEDGER)
-        if spent.budget.unit != settings.policy.budget.unit:
+        policy, path = settings.policy, settings.state / LEDGER
+        if not (path.exists() and path.stat().st_size):
+            if spending_events(settings.state):
+                raise CellwardError(f"{path} is gone or empty. {_CATCH_UP}")
+            return "nothing spent"
+        limits = policy.limits(len(kit.roster.current().of("edge")))
+        spent = Ledger(path, limits=limits)
+        if spent.budget.unit != policy.budget.unit:
             raise CellwardError(f"It counts per {spent.budget.unit}: set the policy's unit back.")
-        return f"{spent.describe()} over {len(spent.periods())} period(s){restored}"
+        logged = logged_total(settings.state, spent, settings.period_hours)
+        if logged and spent.lacks(logged):
+            raise CellwardError(f"It knows less than the audit log. {_CATCH_UP}")
+        balance = spent.balance().changed(limits=limits)
+        left = balance.times_left(gaussian_cost(policy.budget.epsilon, policy.budget.delta))
+        return f"{balance}; enough for {left:,} training(s) on all subscribers"
 
     return [("aggregator", aggregator), *own_checks(settings, trained), ("ledger", ledger)]
 

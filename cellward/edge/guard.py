@@ -1,116 +1,189 @@
 """What stands between an aggregator that is not trusted and an edge's `Site`."""
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from cellward.arrays import Floats, Indices
-from cellward.detector.order import Order, Work
+from cellward.arrays import Floats
+from cellward.detector import reply_times
+from cellward.detector.engine.interface import compile_kernels
+from cellward.detector.order import Order, charged_plan, planned_steps, window_of
+from cellward.detector.terms import Enquiry, Terms
 from cellward.edge.holdout import benign, held_out
+from cellward.edge.membership import Membership
+from cellward.edge.padding import Padding
 from cellward.edge.policy import OrderRefused, Policy
+from cellward.edge.recovery import CAUGHT_UP, CONTRIBUTED, LEDGER, logged_total
 from cellward.edge.site import Site
-from cellward.edge.source import Source, period_suffix, periods
+from cellward.edge.source import Source
 from cellward.errors import CellwardError
 from cellward.federation.counter import RoundCounter
 from cellward.federation.journal import Journal
-from cellward.privacy.ledger import BudgetSpent, Ledger
-from cellward.telemetry.table import Telemetry
+from cellward.privacy.balance import Balance, RunningTotal
+from cellward.privacy.ledger import Ledger
+from cellward.privacy.periods import period_at, period_suffix
+from cellward.privacy.sampling import SecretSample
 
-LEDGER = "ledger.sqlite"
+_CLOCK_SKEW_SECONDS = 300
+_GAUGES = {
+    "epsilon": ("since the start", "all_time_epsilon"),
+    "epsilon_year": ("in the last 365 days", "year_epsilon"),
+    "epsilon_period": ("in the current period", "period_epsilon"),
+}
 
 
 @dataclass(frozen=True)
 class _Snapshot:
     """The data of one training."""
 
-    training: str
-    telemetry: Telemetry
-    periods: list[str]
-    period: Indices
-    """(rows,) position in `periods`."""
+    key: tuple[object, ...]
+    site: Site
+    sample: SecretSample | None
 
 
 class Guard:
-    """Holds each order to the policy, refuses replays, and reads only periods that can pay."""
+    """Holds each order to the policy, pays for it, and answers it after a public time."""
 
     def __init__(
         self,
-        federation: str,
+        membership: Membership,
         policy: Policy,
         source: Source,
         period_hours: int,
         state: Path,
         journal: Journal,
     ) -> None:
-        self._federation, self._policy, self._source = federation, policy, source
-        self._hours, self._journal = period_hours, journal
+        self._membership, self._policy, self._source = membership, policy, source
+        self._hours, self._path, self._journal = period_hours, state / LEDGER, journal
         self._rounds = RoundCounter(state / "round.json")
-        self._ledger = Ledger(state / LEDGER, policy.budget)
+        self._padding = Padding(policy.reply_seconds, journal)
+        self._edges = membership.edges()
+        self._data: _Snapshot | None = None
+        self._open_ledger()
         if any(not name.endswith(period_suffix(period_hours)) for name in self._ledger.periods()):
             raise CellwardError(
-                f"{self._ledger.path} counts other periods, and the same data would be paid for "
+                f"{self._path} counts other periods, and the same time would be paid for "
                 "afresh: set period_hours back."
             )
-        self._spent = journal.gauge("epsilon", f"Spent per {policy.budget.unit} in all periods.")
-        self._spent.set(self._ledger.spent())
-        self._data: _Snapshot | None = None
-        self._site: tuple[tuple[object, ...], Site] | None = None
+        self._logged = logged_total(state, self._ledger, period_hours)
+        """What the edge has spent, as the audit log last said."""
+        self._catch_up([self._logged], "the audit log")
+        for name, (span, field) in _GAUGES.items():
+            gauge = journal.gauge(name, f"Spent per {policy.budget.unit} over all edges {span}.")
+            gauge.set_function(lambda field=field: getattr(self.balance(), field))  # type: ignore[misc]
+        left = journal.gauge("yearly_cap_left_ratio", "The unspent share of the 365 days' cap.")
+        left.set_function(lambda: self.balance().year_left)
 
-    def release(self, order: Order, weights: bytes) -> Floats:
+    def balance(self) -> Balance:
+        """Of the current period."""
+        return self._ledger.balance(period_at(time.time(), self._hours))
+
+    def terms(self, enquiry: Enquiry) -> Terms:
+        self._open_ledger()
+        self._catch_up([self._logged], "the audit log")
+        limits = self._policy.limits(max(self._edges, self._membership.edges(), enquiry.edges))
+        return Terms(
+            tasks=self._policy.tasks,
+            trustee_keys=self._membership.trustee_keys(),
+            balance=self._ledger.balance(self._period(enquiry.started)).changed(limits=limits),
+        )
+
+    def release(
+        self, order: Order, weights: bytes, attestations: bytes
+    ) -> tuple[Floats, RunningTotal]:
+        """The (order.work.size,) noisy vector, and what the edge has spent with it."""
         try:
-            self._admit(order)
-            site = self._site_for(order)
-            update = site.release(order, weights)
+            self._admit(order, weights, attestations)
+            period = self._period(order.started)
+            update = self._paid_release(order, weights, period)
         except (CellwardError, OSError) as error:
             self._journal.record("refused", round=order.round, reason=str(error))
             raise
-        self._spent.set(spent := self._ledger.spent())
-        self._journal.record(
-            "contributed",
-            round=order.round,
-            task=order.work.task,
-            digest=order.binding(weights).digest,
-            unit=self._ledger.budget.unit,
-            epsilon_of_a_period=max(map(self._ledger.spent, site.periods)),
-            epsilon_of_all_periods=spent,
-        )
-        return update
+        digest = order.binding(weights).digest
+        facts = {"round": order.round, "task": order.work.task, "digest": digest}
+        return update, self._record(CONTRIBUTED, period, **facts)
 
     def rest(self) -> None:
         """Let go of the rows. A further order reads them anew, as after a restart."""
-        self._data = self._site = None
+        self._data = None
 
-    def _admit(self, order: Order) -> None:
-        if order.federation != self._federation:
+    def _admit(self, order: Order, weights: bytes, attestations: bytes) -> None:
+        if order.federation != self._membership.federation:
             raise OrderRefused("The edge belongs to another federation.")
-        self._policy.check(order)
-        if _window(order.work) > self._policy.longest_window:
-            raise OrderRefused("The window is longer than the edge's policy allows.")
-        if not self._rounds.claim(order.round):
-            raise OrderRefused(f"The edge is past round {order.round}: no replays.")
+        self._policy.check(order, self._membership.edges())
+        if reason := self._rounds.refusal(order.round):
+            raise OrderRefused(f"The edge {reason}.")
+        attested = self._membership.attested(order.binding(weights), attestations)
+        self._rounds.claim(order.round)
+        self._edges = attested.edges
+        self._open_ledger()
+        self._catch_up([self._logged], "the audit log")
+        self._catch_up(attested.totals, "the trustees")
 
-    def _site_for(self, order: Order) -> Site:
-        if self._data is None or self._data.training != order.training:
-            self._data = self._site = None
-            telemetry = self._source.read()
-            self._data = _Snapshot(order.training, telemetry, *periods(telemetry.time, self._hours))
-        data, window = self._data, _window(order.work)
-        if order.features != data.telemetry.mapping.features:
-            raise OrderRefused("The order names other features than the edge collects.")
-        payable = self._ledger.payable(order.work.plan, data.periods)
-        if not payable:
-            raise BudgetSpent(f"No period of the data has room left in {self._ledger.budget}.")
-        if self._site is None or self._site[0] != (window, *payable):
-            paid = np.isin(data.periods, payable)[data.period]
-            # A window that joined two periods would cost both.
-            paid[1:] &= (np.diff(data.period) == 0) | (np.diff(data.telemetry.subscriber) != 0)
-            calm = benign(data.telemetry)
-            usable = paid & calm & ~held_out(data.telemetry, window)
-            site = Site(data.telemetry, usable, self._ledger, payable, attacks=paid & ~calm)
-            self._site = (window, *payable), site
-        return self._site[1]
+    def _open_ledger(self) -> None:
+        """Again for each message, since the roster may grow and the file may be lost meanwhile."""
+        limits = self._policy.limits(max(self._edges, self._membership.edges()))
+        self._ledger = Ledger(self._path, self._policy.budget, limits)
 
+    def _catch_up(self, totals: Sequence[RunningTotal | None], by: str) -> None:
+        for total in filter(None, totals):
+            if self._ledger.lacks(total):
+                self._ledger.catch_up(total)
+                self._data = None
+                reason = f"The ledger was lost or rolled back: it knew less than {by}."
+                self._record(CAUGHT_UP, total.period, reason=reason)
 
-def _window(work: Work) -> int:
-    return work.architecture.window if hasattr(work, "architecture") else work.window
+    def _period(self, started: float | None) -> str:
+        """That in which the training began, within a period of now. Periods never go back."""
+        now = time.time()
+        began = min(max(started or now, now - 3600 * self._hours), now + _CLOCK_SKEW_SECONDS)
+        named, current = (period_at(moment, self._hours) for moment in (began, now))
+        return max(named, current) if self._ledger.balance(current).total.of_period else named
+
+    def _paid_release(self, order: Order, weights: bytes, period: str) -> Floats:
+        work, data = order.work, self._snapshot(order, period)
+        data.site.check(order, weights)
+        if architecture := getattr(work, "architecture", None):
+            compile_kernels(architecture)
+        plan = charged_plan(work, self._ledger.limits.edges)
+        amplified = data.sample.cost(plan) if data.sample else None
+        self._ledger.charge(
+            plan, work.task, [period], planned_steps=planned_steps(work), amplified=amplified
+        )
+        if data.sample:
+            data.sample.use(plan)
+        with self._padding.to(reply_times.of_work(work)):
+            return data.site.release(order, weights)
+
+    def _snapshot(self, order: Order, period: str) -> _Snapshot:
+        window, unit = window_of(order.work), order.work.plan.unit
+        key = order.training, period, window, order.sample, self._ledger.limits.edges
+        data = self._data
+        if data and data.key == key and not (data.sample and data.sample.expired):
+            return data
+        data = self._data = None
+        with self._padding.to(reply_times.of_pass()):
+            rows = self._source.read()
+            sample = SecretSample(order.sample, len(rows.subscribers)) if order.sample else None
+            if sample:
+                rows = rows.take(sample.members[rows.subscriber])
+            calm = benign(rows)
+            site = Site(rows, calm & ~held_out(rows, window), ledger=None, attacks=~calm)
+            site.units_of(window, unit)
+        self._data = _Snapshot(key, site, sample)
+        return self._data
+
+    def _record(self, event: str, period: str, **fields: object) -> RunningTotal:
+        balance = self._ledger.balance(period)
+        self._journal.record(
+            event,
+            **fields,
+            unit=balance.budget.unit,
+            epsilon_of_a_period=balance.period_epsilon,
+            epsilon_of_365_days=balance.year_epsilon,
+            epsilon_of_all_periods=balance.all_time_epsilon,
+            total=balance.total.model_dump(mode="json"),
+        )
+        self._logged = balance.total
+        return balance.total

@@ -4,8 +4,9 @@ The verdict follows from private data, so it never leaves the edge.
 """
 
 import shutil
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,7 @@ import numpy as np
 from pydantic import Field
 
 from cellward.arrays import Flags, Floats, Indices
+from cellward.detector.architecture import Architecture
 from cellward.detector.levelling import fit_by_cell
 from cellward.detector.model import Model
 from cellward.detector.offer import Offer
@@ -91,39 +93,55 @@ class Keeper:
             self._use(kept)
 
     def consider(self, offer: Offer, weights: bytes) -> None:
+        """Check an offer. The work is the same for a model that is kept, refused or in use."""
         digest = binding.digest(offer.model_dump_json().encode(), weights)
+        try:
+            chosen, objection = self._verdict(offer, weights, digest)
+        except CellwardError as error:
+            chosen, objection = None, str(error)
         if self._current and self._current.digest == digest:
             return
-        try:
-            self._take(offer, weights, digest)
-        except CellwardError as error:
-            self.journal.record("model refused", model=offer.version, reason=str(error))
+        if chosen:
+            self._keep(chosen)
+        if objection:
+            self.journal.record("model refused", model=offer.version, reason=objection)
         else:
             self.journal.record("model kept", model=offer.version, digest=digest)
 
-    def _take(self, offer: Offer, weights: bytes, digest: str) -> None:
-        """Keep the offered model, or raise why not, after falling back on the edge's own."""
+    def _verdict(self, offer: Offer, weights: bytes, digest: str) -> tuple[Kept | None, str | None]:
+        """The model to use from now on, if it is another, and what speaks against the offer."""
         self.policy.check_size(offer.architecture)
         values = messages.weights_from_bytes(weights, offer.architecture.size)
         model, telemetry = Model(offer.features, offer.architecture, values), self.source.read()
         usable, ends = _divided(telemetry, model)
-        own, rules = yardstick(model, telemetry, usable), self.check
-        probes = Probes(telemetry.values, ends, model.architecture.window)
-        current = self._current.model if self._current and self._current.version != OWN else None
+        in_use, rules = self._current, self.check
+        current = in_use.model if in_use and in_use.version != OWN else None
+        probes, current = _probes(telemetry, model, ends, current)
+        if (own := yardstick(model, telemetry, usable)) is None:
+            window = min(model.architecture.window, Architecture.default(1).window)
+            default = Architecture.default(len(model.features), window)
+            own = yardstick(replace(model, architecture=default), telemetry, usable)
+            # Another family need not match the default one, unless it is to replace that.
+            if not in_use or in_use.model.architecture.loss != default.loss:
+                rules = rules.changed(blind_spot=sys.float_info.max)
+        objection = probes.objection(model, current, own, rules)
         if self._folder(digest).exists():
             # A rollback is to a model that passed before, and need not match its successor.
             objection = probes.objection(model, None, None, rules)
-        else:
-            objection = probes.objection(model, current, own, rules)
-        if objection is None:
+        alike = current and current.architecture == model.architecture
+        unsound = not current or (alike and probes.objection(current, None, own, rules))
+        fallback = own and Kept(
+            OWN, f"own-{own.digest}", own, self._threshold(own, telemetry, ends)
+        )
+        try:
             threshold = self._threshold(model, telemetry, ends, offer.threshold)
-            self._keep(Kept(offer.version, digest, model, threshold))
-            return
-        comparable = current if current and current.architecture == model.architecture else None
-        if own and (not current or (comparable and probes.objection(comparable, None, own, rules))):
-            self._keep(Kept(OWN, f"own-{own.digest}", own, self._threshold(own, telemetry, ends)))
-            objection += " The edge detects with its own model meanwhile."
-        raise CellwardError(objection)
+        except CellwardError as error:
+            objection = objection or str(error)
+        if objection is None:
+            return Kept(offer.version, digest, model, threshold), None
+        if fallback and unsound:
+            return fallback, f"{objection} The edge detects with its own model meanwhile."
+        return None, objection
 
     def _threshold(
         self, model: Model, telemetry: Telemetry, ends: Indices, offered: float | None = None
@@ -173,8 +191,23 @@ def _divided(telemetry: Telemetry, model: Model) -> tuple[Flags, Indices]:
     features, window = telemetry.mapping.features, model.architecture.window
     if model.features != features or model.architecture.features != len(features):
         raise CellwardError("It reads other features than this edge collects.")
-    calm, kept_back = benign(telemetry), held_out(telemetry, window)
-    ends = window_ends(telemetry, window, usable=calm & kept_back)
-    if not len(ends):
+    if not len(ends := _held_out_ends(telemetry, window)):
         raise CellwardError("The edge has no held-out window to check it on.")
-    return calm & ~kept_back, ends
+    return benign(telemetry) & ~held_out(telemetry, window), ends
+
+
+def _held_out_ends(telemetry: Telemetry, window: int) -> Indices:
+    return window_ends(telemetry, window, usable=benign(telemetry) & held_out(telemetry, window))
+
+
+def _probes(
+    telemetry: Telemetry, model: Model, ends: Indices, current: Model | None
+) -> tuple[Probes, Model | None]:
+    """Probes that are long enough for both models, and `current` unless no window is that long."""
+    window = model.architecture.window
+    if current and current.architecture.window > window:
+        if len(longer := _held_out_ends(telemetry, current.architecture.window)):
+            ends, window = longer, current.architecture.window
+        else:
+            current = None
+    return Probes(telemetry.values, ends, window), current

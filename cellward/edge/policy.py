@@ -4,12 +4,14 @@ import math
 
 from pydantic import Field
 
+from cellward.detector import reply_times
 from cellward.detector.architecture import Architecture
-from cellward.detector.order import Order, TrainOrder
+from cellward.detector.order import Order, Task, TrainOrder, charged_plan, window_of
 from cellward.errors import CellwardError
 from cellward.federation.binding import Weight
 from cellward.mpc.encoding import NORM_BITS
 from cellward.privacy import accounting
+from cellward.privacy.balance import Limits
 from cellward.privacy.plan import Budget
 from cellward.settings import Settings
 
@@ -17,6 +19,7 @@ from cellward.settings import Settings
 _SMALLEST_CLIP = 1e-6
 # Split noise adds up only if rounding to fixed point leaves each edge's part of it intact.
 _FEWEST_NOISE_STEPS = 4
+_BUDGETS_A_YEAR = 3
 
 
 class OrderRefused(CellwardError):
@@ -25,7 +28,16 @@ class OrderRefused(CellwardError):
 
 class Policy(Settings):
     budget: Budget = Budget()
-    """For each period of data."""
+    """For the whole federation, in each period."""
+    yearly_epsilon: float | None = Field(default=None, ge=0.01)
+    """For the whole federation, in any 365 days. By default three times the budget's ε."""
+    edges_per_subscriber: int | None = Field(default=None, ge=1, le=1_000_000)
+    """The most edges that ever see one subscriber. By default all of them."""
+    tasks: tuple[Task, ...] = ("count", "train", "importance")
+    most_rounds: int = Field(default=500, ge=1, description="in one period")
+    most_offers: int = Field(default=12, ge=1, le=100_000, description="checked in one hour")
+    reply_seconds: float = Field(default=reply_times.DEFAULT_SECONDS, ge=0.001, le=100)
+    """What a round of the default model is padded to. Other tasks take multiples of it."""
     cohort: int = Field(default=3, ge=2)
     largest_clip: float = Field(default=1.0, gt=0)
     largest_model: int = Field(default=250_000, ge=1, description="weights")
@@ -36,9 +48,19 @@ class Policy(Settings):
     split_noise: bool = False
     dishonest_edges: int = Field(default=1, ge=0, description="whose noise is not counted on")
 
-    def check(self, order: Order) -> None:
-        """Raise `OrderRefused` unless the order is at least as strict as this policy."""
+    def limits(self, edges: int) -> Limits:
+        """For the ledger, in a federation of so many `edges`. A window is at one of them only."""
+        handover = min(self.edges_per_subscriber or edges, edges)
+        return Limits(
+            edges=handover if self.budget.unit == "subscriber" else 1,
+            yearly_epsilon=self.yearly_epsilon or _BUDGETS_A_YEAR * self.budget.epsilon,
+            rounds=self.most_rounds,
+        )
+
+    def check(self, order: Order, edges: int) -> None:
+        """Raise `OrderRefused` unless the order is as strict as this policy, among `edges`."""
         plan, summing = order.work.plan, order.summing
+        _require(order.work.task in self.tasks, f"one of the tasks {', '.join(self.tasks)}")
         _require(plan.unit == self.budget.unit, f"the unit {self.budget.unit}")
         _require(summing.cohort >= self.cohort, f"a cohort of at least {self.cohort}")
         _require(plan.steps <= self.most_steps, f"at most {self.most_steps} steps a round")
@@ -51,13 +73,22 @@ class Policy(Settings):
                 self._check_split(order, order.work)
         if architecture := getattr(order.work, "architecture", None):
             self.check_size(architecture)
-        cost = accounting.epsilon([plan], self.budget.delta)
-        _require(cost <= self.budget.epsilon, f"enough noise for {self.budget}")
+        self._check_window(window_of(order.work))
+        seconds = self.reply_seconds * reply_times.of_work(order.work)
+        _require(seconds <= reply_times.LONGEST_SECONDS, "a round that takes an hour at most")
+        handover = self.limits(edges).edges
+        cost = accounting.cost(charged_plan(order.work, handover)) * handover
+        noise = f"enough noise for {self.budget} at {handover} edge(s)"
+        _require(cost.epsilon(self.budget.delta) <= self.budget.epsilon, noise)
+        if order.sample:
+            _require(accounting.cost(order.sample).mu_squared < math.inf, noise)
 
     def check_size(self, architecture: Architecture) -> None:
         _require(architecture.size <= self.largest_model, f"at most {self.largest_model} weights")
-        rows = f"a window of at most {self.longest_window} rows"
-        _require(architecture.window <= self.longest_window, rows)
+        self._check_window(architecture.window)
+
+    def _check_window(self, window: int) -> None:
+        _require(window <= self.longest_window, f"a window of at most {self.longest_window} rows")
 
     def _check_split(self, order: Order, work: TrainOrder) -> None:
         honest = order.summing.cohort - self.dishonest_edges

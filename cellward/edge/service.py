@@ -3,29 +3,28 @@
 import logging
 from typing import ClassVar, NoReturn, Self
 
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from cellward.alerts.settings import AlertSettings
 from cellward.detector.offer import Offer
-from cellward.detector.order import Order
-from cellward.edge.app import client_app
+from cellward.detector.terms import Enquiry
+from cellward.edge.app import guarded_app
 from cellward.edge.guard import Guard
 from cellward.edge.keeper import Check, Judged, Keeper
 from cellward.edge.live.settings import Live
+from cellward.edge.membership import Membership
+from cellward.edge.offers import Offers
 from cellward.edge.policy import Policy
-from cellward.edge.restoring import Unspent, trains_from
 from cellward.edge.source import Files, Source
+from cellward.errors import CellwardError
 from cellward.federation import messages
 from cellward.federation.binding import Weight
 from cellward.federation.fleet.node import run_node
 from cellward.federation.journal import Journal, open_journal
-from cellward.federation.keys import signing_key
 from cellward.federation.kit import ROSTER, Kit, PartySettings
 from cellward.federation.roster import Role
-from cellward.mpc.contribution import Contributor
 from cellward.threats.settings import ThreatSettings
 
 
@@ -74,31 +73,29 @@ def edge_app(
     judged: Judged | None = None,
 ) -> ClientApp:
     """Trains on `source`, and checks offered models against it."""
-    policy, state = settings.policy, settings.state
-    unspent = Unspent(source, trains_from(state, settings.period_hours))
-    guard = Guard(kit.federation, policy, unspent, settings.period_hours, state, journal)
-    keeper = Keeper(state, policy, settings.check, source, journal, judged)
-    app = client_app(guard, contributor(kit), settings.weight, Order.received)
+    policy, state, membership = settings.policy, settings.state, Membership(kit)
+    if settings.check.shared_threshold and "tasks" not in policy.model_fields_set:
+        policy = policy.changed(tasks=(*policy.tasks, "histogram"))
+    guard = Guard(membership, policy, source, settings.period_hours, state, journal)
+    offers = Offers(Keeper(state, policy, settings.check, source, journal, judged))
+    app, version = guarded_app(guard, membership, settings.weight), 0
+
+    @app.query()
+    def state_terms(message: Message, context: Context) -> Message:
+        terms = guard.terms(Enquiry.received(messages.unpack(message, "enquiry")))
+        return Message(messages.pack(terms=terms.model_dump_json().encode()), reply_to=message)
 
     @app.evaluate()
     def consider(message: Message, context: Context) -> Message:
-        guard.rest()  # As a rule a model ends a training, and its check reads the rows anew.
+        nonlocal version
         try:
             offer = Offer.received(messages.unpack(message, "offer"))
-            keeper.consider(offer, messages.unpack(message, "weights"))
-        except Exception:
-            # The answer must be the same whatever the edge made of the model.
-            logging.getLogger("cellward").exception("An offered model could not be checked.")
+            if offer.version != version:  # A new model ends a training.
+                version = offer.version
+                guard.rest()
+            offers.take(offer, messages.unpack(message, "weights"))
+        except (CellwardError, ValidationError, OSError) as error:
+            logging.getLogger("cellward").warning("An offer could not be taken: %s", error)
         return Message(RecordDict(), reply_to=message)
 
     return app
-
-
-def contributor(kit: Kit) -> Contributor:
-    """Seals to the trustees of the edge's own roster. No order can name others."""
-    trustees = kit.roster.current().of("trustee")
-    return Contributor(
-        kit.member.name,
-        signing_key(kit.folder),
-        [X25519PublicKey.from_public_bytes(trustee.raw_key()) for trustee in trustees],
-    )

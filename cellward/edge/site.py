@@ -1,6 +1,5 @@
-"""An edge's private side. `Site.release` is the only way out, and it pays first."""
+"""An edge's private side. `Site.release` is the only way out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,12 +18,15 @@ from cellward.detector.order import (
     Order,
     ThreatOrder,
     TrainOrder,
+    charged_plan,
+    planned_steps,
 )
 from cellward.detector.scaling import scale
 from cellward.detector.training import Units, local_update
+from cellward.edge.policy import OrderRefused
 from cellward.errors import CellwardError
 from cellward.federation.messages import weights_from_bytes
-from cellward.privacy.ledger import WHOLE_FILE, Ledger
+from cellward.privacy.ledger import Ledger
 from cellward.privacy.plan import Unit
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
@@ -47,9 +49,7 @@ class Site:
     usable: Flags
     """(rows,) those that may be trained on."""
     ledger: Ledger | None
-    """Holds the edge's unit and budget. Only a study without privacy has none."""
-    periods: Sequence[str] = (WHOLE_FILE,)
-    """The periods of the ledger that `telemetry` covers."""
+    """Pays before each release. None without privacy, or behind a `Guard`, which pays itself."""
     device: str = "cpu"
     examples: Examples | None = None
     """Of threats. Without them, the edge takes no part in training a threat classifier."""
@@ -60,15 +60,25 @@ class Site:
         self._units: tuple[tuple[int, Unit], Units] | None = None
         self._engine: tuple[Architecture, Engine] | None = None
 
+    def check(self, order: Order, weights: bytes) -> None:
+        """Raise unless the site can answer `order`. That depends on none of its rows."""
+        work = order.work
+        if order.features != self.telemetry.mapping.features:
+            raise OrderRefused("The order names other features than the edge collects.")
+        if isinstance(work, ThreatOrder) and not (self.examples and self.examples.fit(work)):
+            raise CellwardError("This edge offers no such examples of threats.")
+        if architecture := getattr(work, "architecture", None):
+            if architecture.features != len(order.features):
+                raise OrderRefused("The model reads other features than the edge collects.")
+            weights_from_bytes(weights, architecture.size)
+
     def release(self, order: Order, weights: bytes) -> Floats:
         """The (order.work.size,) noisy vector that `order` asks for, within its bound."""
         work = order.work
-        if order.features != self.telemetry.mapping.features:
-            raise CellwardError("The order names other features than this edge collects.")
-        if isinstance(work, ThreatOrder) and not (self.examples and self.examples.fit(work)):
-            raise CellwardError("This edge offers no such examples of threats.")
+        self.check(order, weights)
         if self.ledger is not None:
-            self.ledger.charge(work.plan, work.task, self.periods)
+            plan = charged_plan(work, self.ledger.limits.edges)
+            self.ledger.charge(plan, work.task, planned_steps=planned_steps(work))
         if isinstance(work, ThreatOrder):
             vector = self._moments(work)
         elif isinstance(work, CountOrder):
@@ -84,12 +94,11 @@ class Site:
         return vector / np.float32(max(1.0, norm / (0.999 * work.bound)))
 
     def _count(self, work: CountOrder) -> Floats:
-        sampled = work.plan.sample(len(self._units_of(work.window, work.plan.unit)))
-        return work.plan.noised(np.array([len(sampled) * work.plan.clip]))
+        return work.plan.noised(np.array([float(len(self.units_of(work.window, work.plan.unit)))]))
 
     def _histograms(self, work: HistogramOrder, weights: bytes) -> Floats:
         shape, plan = work.architecture, work.plan
-        units = self._units_of(shape.window, plan.unit)
+        units = self.units_of(shape.window, plan.unit)
         quiet, _ = units.draw(np.arange(len(units)), _WINDOWS_COUNTED)
         attacks = np.zeros_like(self.usable) if self.attacks is None else self.attacks
         disjoint = plan.unit == "window"
@@ -99,15 +108,12 @@ class Site:
             weights_from_bytes(weights, shape.size), units.rows, ends
         )
         owner = np.arange(len(ends)) if disjoint else self.telemetry.subscriber[ends]
-        chosen = plan.sample(owner.max(initial=0) + 1)
-        return plan.noised(
-            plan.clip * histograms(scores, attacks[ends], owner, chosen, work.borders)
-        )
+        return plan.noised(histograms(scores, attacks[ends], owner, work.borders))
 
     def _importance(self, work: ImportanceOrder, weights: bytes) -> Floats:
         shape, telemetry = work.architecture, self.telemetry
         model = Model(telemetry.mapping.features, shape, weights_from_bytes(weights, shape.size))
-        units = self._units_of(shape.window, work.plan.unit)
+        units = self.units_of(shape.window, work.plan.unit)
         return work.plan.noised(summed_shares(model, telemetry.values, units.ends, units.offsets))
 
     def _moments(self, work: ThreatOrder) -> Floats:
@@ -119,7 +125,7 @@ class Site:
         return local_update(
             self._engine_for(architecture),
             weights_from_bytes(weights, architecture.size),
-            self._units_of(architecture.window, work.plan.unit),
+            self.units_of(architecture.window, work.plan.unit),
             work.own_plan,
             work.recipe,
             Descent(architecture, work.noise),
@@ -131,7 +137,8 @@ class Site:
             self._engine = architecture, open_engine(architecture, self.device)
         return self._engine[1]
 
-    def _units_of(self, window: int, unit: Unit) -> Units:
+    def units_of(self, window: int, unit: Unit) -> Units:
+        """The training windows. The last answer is kept."""
         if self._units is None or self._units[0] != (window, unit):
             self._units = (window, unit), training_units(self.telemetry, self.usable, window, unit)
         return self._units[1]

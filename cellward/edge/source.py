@@ -1,20 +1,14 @@
-"""Where an edge's training data comes from, and the periods by which its budget is kept."""
+"""Where an edge's training data comes from."""
 
 import glob
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
-from cellward.arrays import Indices
 from cellward.errors import CellwardError
 from cellward.settings import Located, Settings
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.reading import read_telemetry
 from cellward.telemetry.table import Telemetry
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Source(Protocol):
@@ -36,14 +30,3 @@ class Files(Settings):
             names = ", ".join(map(str, self.files)) or "an empty list"
             raise CellwardError(f"No file matches {names}: name the telemetry in data.files.")
         return read_telemetry(sorted(paths), self.columns)
-
-
-def periods(time: Indices, hours: int) -> tuple[list[str], Indices]:
-    """The names of the periods that (rows,) `time` covers, and each row's position among them."""
-    numbers, position = np.unique(time // (hours * 3_600_000_000), return_inverse=True)
-    starts = (_EPOCH + timedelta(hours=hours * int(number)) for number in numbers)
-    return [f"{start:%Y-%m-%dT%HZ}{period_suffix(hours)}" for start in starts], position
-
-
-def period_suffix(hours: int) -> str:
-    return f"/{hours}h"

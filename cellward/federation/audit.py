@@ -46,13 +46,13 @@ class AuditLog:
             self._previous = _digest(line)
 
 
-def entries(path: Path) -> Iterator[dict[str, Any]]:
-    """The log's entries. Raises at the first one whose predecessor was changed or removed."""
+def entries(path: Path, *, verify: bool = True) -> Iterator[dict[str, Any]]:
+    """The log's entries. `verify` raises at the first whose predecessor was changed or removed."""
     previous = _digest(b"")
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
             if (entry := _entry(line, path)) is not None:
-                if entry.get("previous") != previous:
+                if verify and entry.get("previous") != previous:
                     raise CellwardError(
                         f"{path} was edited at or before line {number}: "
                         "keep it as evidence and move it aside."

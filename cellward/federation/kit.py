@@ -32,6 +32,8 @@ class PartySettings(Settings):
     state: Located = Field(default=Path("state"), validate_default=True)
     monitor: Address | None = None
     """Where /health and /metrics answer, over plain HTTP."""
+    monitor_token_file: Located | None = None
+    """Holds the bearer token for the private metrics. An edge makes one in `state` by default."""
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -61,6 +61,10 @@ class Roster(Settings):
     def of(self, role: Role) -> list[Member]:
         return [member for member in self.members if member.role == role]
 
+    def trustee_keys(self) -> tuple[str, ...]:
+        """The keys to which shares are sealed, in the order of the seats."""
+        return tuple(trustee.share_key or "" for trustee in self.of("trustee"))
+
     def named(self, name: str) -> Member | None:
         return next((member for member in self.members if member.name == name), None)
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from http import HTTPStatus
 
 import numpy as np
-from pydantic import Field
 
 from cellward.federation.binding import Binding, Name, SumEngine
 from cellward.federation.dialling import LinkError, dial, reaching
 from cellward.federation.kit import Kit
 from cellward.federation.roster import Member
+from cellward.mpc.attestation import by_edge
 from cellward.mpc.refusals import ContributionRefused, RoundAborted
 from cellward.mpc.shares import WIRE
 from cellward.mpc.trustee import Release
@@ -19,7 +19,7 @@ from cellward.settings import Settings
 class TrusteeStatus(Settings):
     engine: SumEngine
     cohort: int
-    last_round: int = Field(lt=2**53)
+    last_round: int
     edges: tuple[Name, ...]
 
 
@@ -60,6 +60,10 @@ class RemoteTrustee:
 
     def begin(self, binding: Binding) -> None:
         self._call("POST", "/v1/rounds", binding.model_dump_json().encode())
+
+    def attestations(self, round: int) -> dict[str, bytes]:
+        """By edge, for the round that it has begun."""
+        return by_edge(self._call("GET", f"/v1/rounds/{round}/attestations"))
 
     def accept(self, round: int, parcel: bytes) -> None:
         self._call("POST", f"/v1/rounds/{round}/parcels", parcel, refusable=True)

@@ -20,10 +20,11 @@ from cellward.federation.address import Address
 from cellward.federation.binding import Binding, SumEngine
 from cellward.federation.counter import RoundCounter
 from cellward.federation.journal import Journal, open_journal
-from cellward.federation.keys import sealing_key
+from cellward.federation.keys import TLS_KEY, sealing_key, tls_key
 from cellward.federation.kit import Kit, PartySettings
 from cellward.federation.roster import Role
 from cellward.federation.serving import refusal, serving
+from cellward.mpc.attestation import RunningTotals
 from cellward.mpc.engine import EmbeddedEngine, Engine
 from cellward.mpc.link import EdgeList, TrusteeStatus, pack_release
 from cellward.mpc.mpspdz import MpSpdzEngine, MpSpdzSettings
@@ -69,12 +70,15 @@ class _Desk:
             cohort=settings.cohort,
             rounds=self._rounds,
             engine=engine,
+            totals=RunningTotals(settings.state / "totals.json"),
         )
+        self._tls_key = tls_key(kit.folder / TLS_KEY)
 
     def app(self) -> Starlette:
         routes: list[tuple[str, str, Callable[..., bytes | None]]] = [
             ("GET", "/v1/status", self._status),
             ("POST", "/v1/rounds", self._begin),
+            ("GET", "/v1/rounds/{round:int}/attestations", self._attest),
             ("POST", "/v1/rounds/{round:int}/parcels", self._accept),
             ("POST", "/v1/rounds/{round:int}/release", self._release),
         ]
@@ -124,6 +128,9 @@ class _Desk:
         self._trustee.begin(binding)
         self._journal.record("begun", round=binding.round, digest=binding.digest)
         self._journal.report(None)
+
+    def _attest(self, _: bytes, round: int) -> bytes:
+        return b"\n".join(one.signed(self._tls_key) for one in self._trustee.attestations(round))
 
     def _accept(self, body: bytes, round: int) -> None:
         self._trustee.accept(round, body)

@@ -13,6 +13,7 @@ from cellward.arrays import Ring
 from cellward.federation.binding import Binding
 from cellward.federation.counter import RoundCounter
 from cellward.mpc import contribution, shares
+from cellward.mpc.attestation import Attestation, RunningTotals
 from cellward.mpc.contribution import Label
 from cellward.mpc.engine import Engine, Job
 from cellward.mpc.refusals import ContributionRefused, RoundAborted
@@ -52,6 +53,7 @@ class Trustee:
         cohort: int,
         rounds: RoundCounter,
         engine: Engine,
+        totals: RunningTotals | None = None,
     ) -> None:
         self._federation = federation
         self._seat = seat
@@ -60,6 +62,7 @@ class Trustee:
         self._cohort = cohort
         self._rounds = rounds
         self._engine = engine
+        self._totals = totals or RunningTotals()
         self._open: _OpenRound | None = None
         self._lock = threading.Lock()
 
@@ -74,10 +77,27 @@ class Trustee:
             )
         with self._lock:
             if not self._rounds.claim(binding.round):
-                raise RoundAborted(f"The trustee is past round {binding.round}: no replays.")
+                raise RoundAborted(f"The trustee {self._rounds.refusal(binding.round)}.")
             if self._open:
                 self._open.spool.close()
             self._open = _OpenRound(binding, self._roster())
+
+    def attestations(self, round: int) -> list[Attestation]:
+        """One for each edge whose share of the open round this trustee would take."""
+        with self._lock:
+            current = self._current(round)
+            return [
+                Attestation(
+                    round=current.binding.fingerprint().hex(),
+                    seat=self._seat,
+                    sealing_key=self._key.public_key().public_bytes_raw().hex(),
+                    edge=edge,
+                    signing_key=key.public_bytes_raw().hex(),
+                    edges=len(current.roster),
+                    total=self._totals.of.get(edge, ""),
+                )
+                for edge, key in current.roster.items()
+            ]
 
     def accept(self, round: int, parcel: bytes) -> None:
         """Keep one edge's parcel, or raise `ContributionRefused`."""
@@ -97,6 +117,8 @@ class Trustee:
         """Close the round, whatever comes of it, and give a share of the sum over `edges`."""
         with self._lock:
             current, self._open = self._current(round), None
+            # First, so that no sum is ever released of which the cost could be forgotten.
+            self._totals.keep({edge: label.total for edge, (label, _) in current.held.items()})
         with current.spool:
             return self._sum(current, sorted(set(edges)))
 
@@ -113,8 +135,9 @@ class Trustee:
         _require(len(edges), cohort, "contributed")
 
         def share(index: int) -> Ring:
-            current.spool.seek(current.held[edges[index]][1])
-            parcel = current.spool.read(contribution.parcel_bytes(seat, binding.size))
+            label, start = current.held[edges[index]]
+            current.spool.seek(start)
+            parcel = current.spool.read(label.size + contribution.sealed_bytes(seat, binding.size))
             packed = contribution.unseal(parcel, binding, seat, self._key)
             return shares.unpack(packed, seat, binding.size)
 

@@ -25,9 +25,13 @@ class Budget(Settings):
         return describe(self.epsilon, self.delta, self.unit)
 
 
-def describe(epsilon: float, delta: float, unit: Unit) -> str:
-    """The one way in which an ε is printed: never without its unit."""
-    return f"ε = {epsilon:.3g} per {unit} (δ = {delta:g})"
+def describe(epsilon: float, delta: float, unit: Unit, span: str = "") -> str:
+    """The one way in which an ε is printed: never without its unit.
+
+    An ε that was spent also names the `span` that it covers, such as "in this training".
+    """
+    text = f"ε = {epsilon:.3g} per {unit} (δ = {delta:g})"
+    return f"{text} over all edges {span}" if span else text
 
 
 class Plan(Settings):

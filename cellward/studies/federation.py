@@ -19,7 +19,7 @@ from cellward.edge.site import Site
 from cellward.federation.audit import AuditLog
 from cellward.federation.grid import LocalGrid
 from cellward.mpc.embedded import FEDERATION, embedded_federation
-from cellward.privacy.accounting import epsilon
+from cellward.privacy.balance import Limits
 from cellward.privacy.ledger import Ledger
 from cellward.studies.dealing import Deal
 from cellward.studies.progress import SILENT, Progress
@@ -31,12 +31,12 @@ def open_sites(
     telemetry: Telemetry, usable: Flags, deal: Deal, job: Job, folder: Path, device: str = "cpu"
 ) -> list[Site]:
     """An edge for each part of `deal`, with its ledger in `folder`. `usable` is (rows,)."""
-    sites = []
+    sites, limits = [], Limits(edges=job.overlap)
     # A window must not join the rows before and after a visit to another edge.
     joined = np.append(True, (np.diff(deal.edge) == 0) | (np.diff(telemetry.subscriber) != 0))
     for edge in range(len(deal.names)):
         mine = deal.edge == edge
-        ledger = Ledger(ledger_path(folder, edge), job.budget) if job.private else None
+        ledger = Ledger(ledger_path(folder, edge), job.budget, limits) if job.private else None
         own = replace(telemetry, attack=None, cell=None, kind=None).take(mine)
         attacks = (~benign(telemetry) & joined)[mine]
         sites.append(Site(own, (usable & joined)[mine], ledger, device=device, attacks=attacks))
@@ -77,9 +77,6 @@ def federate(
 
 
 def spent(job: Job, folder: Path) -> float | None:
-    """The federation's ε by the ledgers: the worst edge's releases, once for each overlap."""
+    """The federation's ε, by the ledger of the edge that spent most."""
     ledgers = [Ledger(ledger_path(folder, edge)) for edge in range(job.edges) if job.private]
-    return max(
-        (epsilon(ledger.plans() * job.overlap, job.budget.delta) for ledger in ledgers),
-        default=None,
-    )
+    return max((ledger.spent() for ledger in ledgers), default=None)

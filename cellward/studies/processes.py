@@ -8,12 +8,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from cellward.aggregator.job import Job
 from cellward.aggregator.store import ModelStore
 from cellward.detector.model import Model
+from cellward.detector.order import Task
 from cellward.detector.presets import Preset
-from cellward.edge.guard import LEDGER
+from cellward.edge.recovery import LEDGER
 from cellward.errors import CellwardError
 from cellward.federation.audit import AUDIT_LOG
 from cellward.federation.binding import SumEngine
@@ -89,6 +91,10 @@ def _set_up_edge(federation: LoopbackFederation, name: str, job: Job, own: Telem
     }
     policy = {
         "budget": job.budget.model_dump(),
+        "edges_per_subscriber": job.overlap,
+        "tasks": get_args(Task),
+        "most_rounds": job.releases,
+        "reply_seconds": 0.01,  # One owner runs all parties, so there is nothing to hide from.
         "cohort": job.edges,
         "largest_clip": job.recipe.clip,
         "largest_model": job.architecture.size,
@@ -132,9 +138,14 @@ def _follow(federation: LoopbackFederation, rounds: int, progress: Progress) -> 
         if done := Counter(event.get("task") for event in events)["train"]:
             progress.stage("Training", done, rounds)
         if done == rounds:
-            last = {edge: federation.events(edge)[-1] for edge in edges}
-            if all(event["event"].startswith("model") for event in last.values()):
-                for edge, event in last.items():
+            verdicts = {
+                edge: event
+                for edge in edges
+                for event in federation.events(edge)
+                if event["event"].startswith("model")
+            }
+            if len(verdicts) == len(edges):
+                for edge, event in verdicts.items():
                     if event["event"] == "model refused":
                         progress.note(f"{edge} would not use the model. {event['reason']}")
                 return

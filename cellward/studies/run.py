@@ -44,7 +44,7 @@ class Record(Settings):
     def privacy(self) -> str:
         if self.budget is None or self.epsilon is None:
             return "none: the model may reveal its training data"
-        return describe(self.epsilon, self.budget.delta, self.budget.unit)
+        return describe(self.epsilon, self.budget.delta, self.budget.unit, "in this training")
 
 
 @dataclass(frozen=True)

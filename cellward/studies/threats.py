@@ -15,7 +15,7 @@ from cellward.errors import CellwardError
 from cellward.files import whole_folder
 from cellward.privacy import accounting
 from cellward.privacy.ledger import Ledger
-from cellward.privacy.plan import Budget, Plan, Unit, describe
+from cellward.privacy.plan import Budget, Plan, Unit
 from cellward.settings import Settings
 from cellward.studies import dealing
 from cellward.studies.data import Data, Place, read
@@ -112,5 +112,5 @@ def private_clusters(
     grid, rounds_on = embedded_grid(sites, telemetry.mapping.features)
     clusters: list[Cluster] = []
     grid.serve(threats_app(plan, examples.window, rounds_on, clusters.extend))
-    spent = describe(max(ledger.spent() for ledger in ledgers), budget.delta, budget.unit)
+    spent = max(ledgers, key=Ledger.spent).describe("in this training")
     return clusters, f"{spent}, on top of every other model shared from this data"

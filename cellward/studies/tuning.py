@@ -79,7 +79,12 @@ def tune(
         tried[search.best_trial.number],
         search.best_value,
         search.trials[0].values[0],
-        describe(accounting.epsilon(spent, budget.delta), budget.delta, budget.unit),
+        describe(
+            accounting.epsilon(spent, budget.delta),
+            budget.delta,
+            budget.unit,
+            f"in {trials} trial(s) together",
+        ),
     )
 
 

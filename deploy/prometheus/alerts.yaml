@@ -1,4 +1,5 @@
 # For the parties' /metrics, scraped under the job name `cellward`.
+# An edge gives most of its metrics only for the bearer token in its state/monitor.token.
 # Incidents are not here: an edge sends those to Alertmanager itself, through a sink.
 groups:
   - name: cellward
@@ -13,6 +14,10 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "A party cannot do its work: its /health says why."}
+      - alert: CellwardMetricsWithheld
+        expr: cellward_metrics_withheld == 1
+        labels: {severity: warning}
+        annotations: {summary: "Most rules are blind to an edge: scrape it with its monitor.token."}
       - alert: CellwardCertificateEnds
         expr: cellward_certificate_expiry_seconds - time() < 30 * 86400
         labels: {severity: warning}
@@ -51,9 +56,9 @@ groups:
         annotations: {summary: "Rounds keep aborting: run `cellward doctor` at the aggregator."}
       - alert: CellwardRefusal
         expr: >-
-          increase(cellward_events_total{event=~"refused|model refused|cut short"}[1h]) > 0
-          or (cellward_events_total{event=~"refused|model refused|cut short"}
+          increase(cellward_events_total{event=~"refused|model refused|cut short|left out|overran|ledger caught up"}[1h]) > 0
+          or (cellward_events_total{event=~"refused|model refused|cut short|left out|overran|ledger caught up"}
           unless cellward_events_total offset 1h)
         labels: {severity: warning}
         annotations:
-          summary: "An order, share or model was refused, or a training cut short: see the audit log."
+          summary: "Something was refused, cut short, late or lost: see the audit log."

@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cellward.studies.loopback import free_addresses
 from servers.broker import Broker
 from servers.faults.links import Link
+from servers.replica import bearer
 
 _DISK_BYTES = 128 << 20
 _HTTP = httpx.Client(timeout=60, trust_env=False, headers={"connection": "close"})
@@ -35,9 +36,9 @@ class Child:
         self.process.kill()
         self.process.wait()
 
-    def count(self, what: str) -> float:
-        """Of an edge's stream."""
-        text = _HTTP.get(self.url.replace("/health", "/metrics")).text
+    def count(self, what: str, state: Path) -> float:
+        """Of the stream of the edge with this `state` folder."""
+        text = _HTTP.get(self.url.replace("/health", "/metrics"), headers=bearer(state)).text
         samples = (one for family in text_string_to_metric_families(text) for one in family.samples)
         return sum(one.value for one in samples if one.labels.get("what") == what)
 

@@ -140,7 +140,13 @@ class Stack:
             path = self.federation.settings(name)
             settings = read_toml(path)
             del settings["data"]
-            settings["policy"] = {"cohort": 2, "budget": BUDGET}
+            settings["policy"] = {
+                "cohort": 2,
+                "budget": BUDGET,
+                "edges_per_subscriber": 1,
+                "most_rounds": 2 * self.rounds,
+                "reply_seconds": 0.01,
+            }
             settings["alerts"] = {"sinks": [sink], "api": {"address": apis[name]}}
             settings["live"] = {
                 "source": self.sources[name],

@@ -12,7 +12,7 @@ from cellward.aggregator.store import ModelStore
 from cellward.alerts.incidents import Incident
 from cellward.alerts.records import MAX_PAGE, Filter
 from cellward.alerts.store import STORE, IncidentStore
-from cellward.edge.guard import LEDGER
+from cellward.edge.recovery import LEDGER
 from cellward.privacy.ledger import Ledger
 from cellward.studies.scoring import Scores
 from cellward.telemetry.mapping import Columns
@@ -98,4 +98,4 @@ def _budget(stack: Stack, edge: str) -> str:
     paid, ledger = paid_steps(stack, edge), Ledger(stack.federation.state(edge) / LEDGER)
     assert paid >= len(released), f"{edge} released {len(released)} rounds and paid for {paid}."
     assert ledger.spent() <= BUDGET["epsilon"], f"{edge} overdrew its budget."
-    return f"{len(released)} rounds released, {paid} paid for, {ledger.describe()}"
+    return f"{len(released)} rounds released, {paid} paid for, {ledger.describe('in the run')}"

@@ -9,8 +9,8 @@ from datetime import timedelta
 from itertools import cycle
 from unittest.mock import patch
 
-from cellward.edge.guard import LEDGER
 from cellward.edge.live.health import ROWS
+from cellward.edge.recovery import LEDGER
 from cellward.federation import authority, provision
 from cellward.federation.keys import REQUEST, Request
 from cellward.privacy.ledger import Ledger
@@ -72,10 +72,10 @@ class Weather:
         self._paid = dict.fromkeys(EDGES, 0)
 
     def inflict(self, wave: Wave, part: int) -> None:
-        south = self.stack.children["south"]
-        before = south.count(ROWS)
+        south, state = self.stack.children["south"], self.stack.federation.state("south")
+        before = south.count(ROWS, state)
         self.stack.play(part)
-        eventually(lambda: south.count(ROWS) > before, "the first rows")
+        eventually(lambda: south.count(ROWS, state) > before, "the first rows")
         if wave.disk:
             self._fill(wave.disk)
         if wave.certificate:

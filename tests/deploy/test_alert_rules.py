@@ -43,6 +43,8 @@ TROUBLES = [
     (None, {}),
     ("Down", {'up{job="cellward"}': "1x110 0x9"}),
     ("Unhealthy", {"cellward_healthy": "1x100 0x19"}),
+    ("MetricsWithheld", {"cellward_metrics_withheld": "1x120"}),
+    ("Refusal", {events("ledger caught up"): "_x100 1x20"}),
     ("CertificateEnds", {"cellward_certificate_expiry_seconds": f"{20 * 86400}x120"}),
     ("NotScoring", {stream(WINDOWS): "0+1000x60 60000x59"}),
     ("NotScoring", {stream(WINDOWS): "_x120"}),

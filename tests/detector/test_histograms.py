@@ -9,6 +9,6 @@ from cellward.detector.histograms import histograms
 def test_one_owner_moves_the_histograms_by_at_most_one(windows):
     scores, attack, owner = map(np.array, zip(*windows, strict=True))
     others = owner != owner[0]
-    whole = histograms(scores, attack, owner, np.arange(4), (2.0, 5.0))
-    fewer = histograms(scores[others], attack[others], owner[others], np.arange(4), (2.0, 5.0))
+    whole = histograms(scores, attack, owner, (2.0, 5.0))
+    fewer = histograms(scores[others], attack[others], owner[others], (2.0, 5.0))
     assert 0 < np.linalg.norm(whole - fewer) <= 1 + 1e-9

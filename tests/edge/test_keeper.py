@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cellward.detector.architecture import Architecture
 from cellward.detector.model import Model
 from cellward.detector.offer import Offer
 from cellward.edge.keeper import OWN, Check, Keeper, current_model
@@ -71,6 +72,36 @@ def test_a_bad_model_leaves_the_current_one_in_place(edge, trained, tmp_path, ha
     site.offer(1, dulled(trained.model, 1))
     assert reason in site.offer(2, harm(trained.model))
     assert current_model(tmp_path).version == 1
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        Architecture.default(3, window=6),
+        Architecture.default(3, window=30),
+        Architecture.default(3, window=30, width=100),
+        Architecture(features=3, window=12, encoder=(4,), decoder=(4,)),
+        Architecture(features=3, window=6, encoder=(4,), decoder=(4,), loss="mse"),
+    ],
+    ids=["shorter", "longer", "too large for a twin", "another loss", "both"],
+)
+@pytest.mark.parametrize("version", [OWN, 2])
+def test_an_untrained_model_with_another_window_or_loss_replaces_no_good_one(
+    edge, trained, other, version
+):
+    site = edge(blind_spot=Check().blind_spot)
+    site.offer(1, dulled(trained.model, 1))
+    if version != OWN:
+        assert site.offer(version, site.kept.model) is None
+    assert site.offer(3, Model(trained.model.features, other, other.initial_weights(0)))
+    assert site.kept.version == version
+
+
+def test_a_good_model_with_another_window_does_replace_the_one_in_use(edge, trained):
+    site, longer = edge(), trained.model.architecture.changed(window=14)
+    site.offer(1, trained.model)
+    assert site.offer(2, replace(dulled(trained.model, 1), architecture=longer)) is None
+    assert "worse than the one in use" in site.offer(3, dulled(trained.model, 0.5))
 
 
 def test_a_model_that_passed_before_may_come_back_after_a_better_one(edge, trained):

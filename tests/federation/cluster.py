@@ -14,7 +14,7 @@ from cellward.aggregator.rounds import Rounds
 from cellward.aggregator.settings import AggregatorSettings
 from cellward.detector import presets
 from cellward.detector.order import Order, TrainOrder
-from cellward.edge.guard import LEDGER
+from cellward.edge.recovery import LEDGER
 from cellward.errors import CellwardError
 from cellward.federation.binding import Summing
 from cellward.federation.fleet.superlink import superlink
@@ -32,6 +32,13 @@ EDGES = ("north", "south", "west")
 TRUSTEES = ("trustee-1", "trustee-2", "trustee-3")
 FEATURES = ("up", "down", "retries")
 BUDGET = {"epsilon": 100.0}
+POLICY = {
+    "cohort": 2,
+    "budget": BUDGET,
+    "edges_per_subscriber": 1,
+    "reply_seconds": 0.002,
+    "most_rounds": 100_000,
+}
 PATIENCE = 120
 """Seconds for anything that should happen at once, on however busy a machine."""
 
@@ -83,7 +90,7 @@ class Cluster(LoopbackFederation):
         data = {"files": ["*.csv"], "columns": {"features": FEATURES}}
         # On such plain data, which of two small models finds surges better is chance.
         check = {"tolerance": 1}
-        self.configure(name, data=data, check=check, policy={"cohort": 2, "budget": BUDGET})
+        self.configure(name, data=data, check=check, policy=POLICY)
 
     def train(self, rounds, **more):
         training = {"features": FEATURES, "window": 6, "budget": BUDGET, "partitioned": True}
@@ -129,10 +136,10 @@ class Cluster(LoopbackFederation):
         finally:
             (self.spy / f"{name} lie").unlink()
 
-    def monitor(self, name, path):
-        address = read_toml(self.settings(name))["monitor"]
+    def monitor(self, name, path, headers=None):
+        url = f"http://{read_toml(self.settings(name))['monitor']}{path}"
         try:
-            return httpx.get(f"http://{address}{path}", timeout=PATIENCE, trust_env=False)
+            return httpx.get(url, headers=headers, timeout=PATIENCE, trust_env=False)
         except httpx.TransportError:
             return httpx.Response(599)
 
@@ -183,14 +190,41 @@ def _state_of(pid):
         return file.read().rpartition(")")[2].split()[0]
 
 
+class _AttestedRounds(Rounds):
+    """Begins a round at the trustees only once, so that a test can take its steps one by one."""
+
+    def replies(self, order, weights):
+        for trustee in self.secure_sum.trustees:
+            trustee.begin(order.binding(weights))
+        signed = [trustee.attestations(order.round) for trustee in self.secure_sum.trustees]
+        attestations = {
+            one.node: b"\n".join(lines.get(one.member.name, b"") for lines in signed)
+            for one in self.grid.present()
+        }
+        return self.send(order, weights, attestations)
+
+
+class _BegunOnce(RemoteTrustee):
+    begun = None
+
+    def begin(self, binding):
+        if binding != self.begun:
+            super().begin(binding)
+        self.begun = binding
+
+    def release(self, round, edges):
+        self.begun = None
+        return super().release(round, edges)
+
+
 class Impostor:
     """The test itself in the aggregator's seat, free to ask for anything."""
 
     def __init__(self, cluster, kit, grid, engine):
         self.cluster, self.kit, self.grid = cluster, kit, grid
-        self.trustees = [RemoteTrustee(kit, one, PATIENCE) for one in cluster.roster.of("trustee")]
+        self.trustees = [_BegunOnce(kit, one, PATIENCE) for one in cluster.roster.of("trustee")]
         self.summing = Summing(cohort=2, engine=engine)
-        self.rounds = Rounds(grid, SecureSum(self.trustees), kit.federation, FEATURES)
+        self.rounds = _AttestedRounds(grid, SecureSum(self.trustees), kit.federation, FEATURES)
         preset = presets.preset("default", len(FEATURES), 6)
         self.work = TrainOrder(
             plan=Plan(unit="subscriber", clip=0.1, noise_multiplier=5),

@@ -9,7 +9,8 @@ import pytest
 from flwr.app import Array, ArrayRecord, Message, RecordDict
 
 from cellward.detector.architecture import Architecture
-from cellward.edge.service import EdgeSettings, contributor
+from cellward.edge.membership import Membership
+from cellward.edge.service import EdgeSettings
 from cellward.federation import messages, provision
 from cellward.federation.binding import Summing
 from cellward.federation.dialling import LinkError, dial, reaching
@@ -34,10 +35,14 @@ def impostor(shared):
     shared.assert_unharmed()
 
 
-def reasons(impostor, order, weights=None):
+def reasons(impostor, order, weights=None, attested=True):
     """Why the edges refuse `order`, which must cost them nothing."""
     before = [impostor.cluster.paid_steps(edge) for edge in EDGES]
-    replies = list(impostor.rounds.replies(order, weights or impostor.weights))
+    weights, bare = weights or impostor.weights, dict.fromkeys(impostor.grid.get_node_ids(), b"")
+    rounds = impostor.rounds
+    replies = list(
+        rounds.replies(order, weights) if attested else rounds.send(order, weights, bare)
+    )
     assert [reply.has_error() for reply in replies] == [True] * len(EDGES)
     assert [impostor.cluster.paid_steps(edge) for edge in EDGES] == before
     return " ".join({reply.error.reason for reply in replies})
@@ -89,7 +94,7 @@ def test_an_edge_answers_a_round_once_also_after_a_restart(impostor):
     impostor.cluster.restart("north")
     eventually(lambda: not any(one is gone[0] for one in impostor.grid.present()))
     impostor.await_edges()
-    assert "no replays" in reasons(impostor, order)
+    assert "no replays" in reasons(impostor, order, attested=False)
 
 
 @pytest.mark.parametrize(
@@ -103,6 +108,17 @@ def test_an_edge_answers_a_round_once_also_after_a_restart(impostor):
 def test_edges_refuse_a_weaker_plan(impostor, weaker, reason):
     work = impostor.work.changed(plan=impostor.work.plan.changed(**weaker))
     assert reason in reasons(impostor, impostor.order(work=work))
+
+
+def test_edges_pay_for_no_round_that_the_trustees_have_not_begun(impostor):
+    assert reasons(impostor, impostor.order(), attested=False) == messages.ROSTERS_DIFFER
+
+
+def test_nobody_takes_a_round_number_that_would_leave_no_next_one(impostor):
+    order = impostor.order(round=2**53 - 2)
+    assert "too high" in reasons(impostor, order, attested=False)
+    with pytest.raises(RoundAborted, match="too high"):
+        impostor.trustees[0].begin(order.binding(impostor.weights))
 
 
 def test_edges_refuse_a_huge_model(impostor):
@@ -179,7 +195,7 @@ def test_an_edge_is_let_in_and_shut_out_while_the_services_run(impostor):
     cluster.set_up_edge("east")
     cluster.configure("east", monitor="127.0.0.1:0")
     kit = Kit(EdgeSettings.read(cluster.settings("east")))
-    sealer = contributor(kit)
+    sealer = Membership(kit).contributor()
     cluster.start("east")
     impostor.await_edges(["east", *EDGES])
     impostor.assert_correct(impostor.order(), ["east", *EDGES])

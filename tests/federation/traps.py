@@ -1,7 +1,7 @@
 """Runs a real service in a forked process, with test hooks around a few of its functions.
 
 The hooks only watch, until a test drops a file into the `spy` folder that tells one to stop the
-process, or to make an edge lie.
+process, or to make an edge or a trustee lie.
 """
 
 import json
@@ -19,7 +19,7 @@ from cellward.cli import federation as commands
 from cellward.edge.guard import Guard
 from cellward.edge.site import Site
 from cellward.federation.fleet.node import FleetNode
-from cellward.mpc import mpspdz, shares
+from cellward.mpc import mpspdz, service, shares
 from cellward.mpc.contribution import Contributor
 from cellward.mpc.link import RemoteTrustee
 from cellward.mpc.secure_sum import SecureSum
@@ -44,6 +44,7 @@ PHASES = {
     },
 }
 IN_MPSPDZ = "while its party runs"
+_LAST_ROUND = {"last_round": 2**53 - 2}
 
 
 def serve(name, settings: Path, spy: Path):
@@ -54,6 +55,8 @@ def serve(name, settings: Path, spy: Path):
         _watch_edge(name, spy)
     if role == "aggregator":
         _watch_sums(spy)
+    if (spy / f"{name} lie").exists() and role == "trustee":
+        _around(service, "TrusteeStatus", lambda status, **true: status(**true | _LAST_ROUND))
     for phase, (owner, function) in PHASES[role].items():
         _around(owner, function, _trap(spy / f"{name} {phase}"))
     _around(mpspdz.subprocess.Popen, "communicate", _trap(spy / f"{name} {IN_MPSPDZ}"))
@@ -97,7 +100,7 @@ def _watch_edge(name, spy):
         update = original(*args)
         return update * np.nan if lie() == "nan" else update
 
-    def contribute(original, contributor, binding, values):
+    def contribute(original, contributor, binding, values, total):
         np.save(spy / f"{name} {binding.round}.npy", values)
         first = np.arange(values.size) == 0
         untrue = {
@@ -105,7 +108,7 @@ def _watch_edge(name, spy):
             "squares wrap": first.astype(np.uint64) << np.uint64(32),
             "nan as an integer": first.astype(np.uint64) << np.uint64(63),
         }
-        contribution = original(contributor, binding, untrue.get(lie(), values))
+        contribution = original(contributor, binding, untrue.get(lie(), values), total)
         remember(contribution[-8:])
         if lie() == "altered":
             return contribution[:-1] + bytes([contribution[-1] ^ 1])

@@ -7,6 +7,7 @@ import json
 import shutil
 import sqlite3
 import ssl
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -16,7 +17,8 @@ import pytest
 from cellward.aggregator.settings import AggregatorSettings
 from cellward.alerts.incidents import Incident
 from cellward.alerts.store import IncidentStore
-from cellward.edge.service import EdgeSettings, contributor
+from cellward.edge.membership import Membership
+from cellward.edge.service import EdgeSettings
 from cellward.errors import CellwardError
 from cellward.federation import provision
 from cellward.federation.binding import Binding
@@ -24,6 +26,8 @@ from cellward.federation.keys import REQUEST, Request, sealing_key, signing_key
 from cellward.federation.kit import Kit
 from cellward.mpc import contribution, shares
 from cellward.mpc.service import TrusteeSettings
+from cellward.privacy.accounting import epsilon
+from cellward.privacy.balance import Limits
 from cellward.privacy.ledger import BudgetSpent, Ledger
 from cellward.privacy.plan import Plan
 from tests.formats.views import PERIODS, of_ledger, of_run, of_store
@@ -67,6 +71,23 @@ def test_the_ledger_still_holds_what_it_spent_against_a_new_release(folder):
         ledger.charge(plan, "train", PERIODS[1:])
 
 
+def test_the_ledger_is_read_as_it_is_and_counts_against_the_yearly_cap_once_upgraded(
+    folder, monkeypatch
+):
+    path, limits = folder / "ledger.sqlite", Limits(edges=3, yearly_epsilon=1.7)
+    before, old = path.read_bytes(), Ledger(path)
+    plans, periods = old.plans(), old.periods()
+    assert path.read_bytes() == before
+    with closing(sqlite3.connect(path)) as db:
+        (written,) = db.execute("SELECT strftime('%s', max(at)) + 0 FROM releases").fetchone()
+    monkeypatch.setattr(time, "time", lambda: written + 364 * 86_400)
+    ledger = Ledger(path, old.budget, limits)
+    assert (ledger.plans(), ledger.periods()) == (plans, periods)
+    assert ledger.balance().year_epsilon == pytest.approx(epsilon(plans * 3, 1e-5))
+    with pytest.raises(BudgetSpent, match="any 365 days"):
+        ledger.charge(plans[1], "count", ["a fresh period"])
+
+
 def test_the_store_knows_its_incidents_again_and_doubles_none(folder):
     store = IncidentStore(folder / "incidents.sqlite")
     before = store.incidents().incidents
@@ -80,7 +101,7 @@ def test_the_store_knows_its_incidents_again_and_doubles_none(folder):
 def test_a_later_format_is_refused_and_left_as_it_is(folder):
     for name in ("ledger.sqlite", "incidents.sqlite"):
         with closing(sqlite3.connect(folder / name)) as db:
-            db.execute("PRAGMA user_version = 2")
+            db.execute("PRAGMA user_version = 3")
     record = folder / "run" / "run.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 2}))
     files = [record, folder / "ledger.sqlite", folder / "incidents.sqlite"]
@@ -122,7 +143,7 @@ def test_the_kits_still_know_each_other(kits):
 
 def test_the_trustees_kits_open_what_the_edges_kit_seals(kits):
     binding, values = Binding(federation="", round=0, digest="", size=3), np.uint64([1, 2, 3])
-    sealed = contributor(kits["north"]).contribute(binding, values)
+    sealed = Membership(kits["north"]).contributor().contribute(binding, values)
     signer = signing_key(kits["north"].folder).public_key()
     assert signer.public_bytes_raw() == kits["north"].member.raw_key()
     total = np.zeros(3, np.uint64)

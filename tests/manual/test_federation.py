@@ -10,8 +10,8 @@ from kafka import TopicPartition
 
 from cellward.alerts.records import MAX_PAGE, Filter
 from cellward.alerts.store import STORE, IncidentStore
-from cellward.edge.guard import LEDGER
 from cellward.edge.keeper import current_model
+from cellward.edge.recovery import LEDGER
 from cellward.federation.audit import AUDIT_LOG, entries
 from cellward.federation.kit import read_toml
 from cellward.privacy.ledger import Ledger
@@ -78,7 +78,8 @@ class Operator(Services):
         live = live.replace("[live]\n", "[live]\ncheckpoint_seconds = 0.5\nlateness_seconds = 1\n")
         path = self.folder / edge / "edge.toml"
         path.write_text(re.sub(r"(?s)\[data\].*?(?=\[policy\])", live + "\n", path.read_text()))
-        policy, check = {"budget": {"epsilon": EPSILON}}, {"tolerance": 1, "blind_spot": 1e9}
+        policy = {"budget": {"epsilon": EPSILON}, "reply_seconds": 0.01}
+        check = {"tolerance": 1, "blind_spot": 1e9}
         self.edit(edge, policy=policy, check=check)
         self.play(edge, "--minutes 21")
 

@@ -71,7 +71,7 @@ def test_an_edge_cannot_sign_the_shares_of_another_as_its_own(parties):
     contributors, secure_sum, sealed = parties
     label = Label.read(sealed["a"])
     signature = contributors["c"].key.sign(contribution._terms(BINDING, "c") + label.digests)
-    copy = Label("c", label.digests, signature).packed() + sealed["a"][len(label.packed()) :]
+    copy = Label("c", label.digests, signature, b"").packed() + sealed["a"][len(label.packed()) :]
     opened = secure_sum.open(BINDING, [sealed["a"], sealed["b"], copy])
     assert_sum_of(opened, "ab")
     assert "not sealed" in opened.rejected["c"]

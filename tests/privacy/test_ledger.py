@@ -59,8 +59,8 @@ def test_a_release_without_noise_or_of_another_unit_is_refused(path):
 def test_a_damaged_or_newer_ledger_is_not_taken_for_an_empty_one(path):
     Ledger(path, Budget())
     with sqlite3.connect(path) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(CellwardError, match="format 1"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(CellwardError, match="format 2"):
         Ledger(path, Budget())
     path.write_bytes(b"not a database" * 100)
     with pytest.raises(CellwardError, match="cannot be used"):

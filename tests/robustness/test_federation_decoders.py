@@ -1,6 +1,7 @@
 """Whatever another party sends is understood or refused, and never ends in another exception."""
 
 from types import SimpleNamespace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -16,12 +17,14 @@ from cellward.detector.order import (
     HistogramOrder,
     ImportanceOrder,
     Order,
+    Task,
     ThreatOrder,
     TrainOrder,
 )
-from cellward.edge.app import client_app
+from cellward.edge.app import guarded_app
 from cellward.edge.guard import Guard
 from cellward.edge.keeper import Check, Keeper
+from cellward.edge.membership import Attested
 from cellward.edge.policy import Policy
 from cellward.federation import messages
 from cellward.federation.binding import Binding, Summing
@@ -97,8 +100,16 @@ def test_a_damaged_release_is_read_or_aborts_the_round(body):
 @pytest.mark.parametrize("work", WORKS, ids=lambda work: work.task)
 def test_a_damaged_order_gets_a_contribution_or_a_refusal(work, source, tmp_path_factory):
     order = Order(federation="f", round=0, features=FEATURES, summing=Summing(cohort=3), work=work)
+    order = order.changed(started=1.7e9, sample=PLAN.changed(sample_rate=0.5, noise_multiplier=9))
     contributor = embedded_federation(["a"])[0]["a"]
     text = order.model_dump_json().encode()
+    membership = SimpleNamespace(
+        federation="f",
+        edges=lambda: 3,
+        attested=lambda *_: Attested(3, []),
+        contributor=lambda: contributor,
+        signed=lambda _: b"",
+    )
 
     @settings(max_examples=EXAMPLES)
     @given(damaged_json(text))
@@ -107,9 +118,9 @@ def test_a_damaged_order_gets_a_contribution_or_a_refusal(work, source, tmp_path
         state = tmp_path_factory.mktemp("edge")
         # No other model fits, and each would be compiled.
         policy = Policy(budget=Budget(epsilon=100), largest_model=SHAPE.size, longest_window=6)
-        guard = Guard("f", policy, source, 24, state, Journal(state))
-        app = client_app(guard, contributor, read=Order.received)
-        reply = app(message(order=text, weights=WEIGHTS), context(2))
+        policy = policy.changed(tasks=get_args(Task), reply_seconds=0.001)
+        app = guarded_app(Guard(membership, policy, source, 24, state, Journal(state)), membership)
+        reply = app(message(order=text, weights=WEIGHTS, attestations=b""), context(2))
         assert reply.has_error() or messages.unpack(reply, "contribution")
 
     answered()

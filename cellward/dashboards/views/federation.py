@@ -44,7 +44,10 @@ def show(workspace: Workspace) -> None:
                 "No log of rounds is open", advice, "cellward dashboard --aggregator FOLDER"
             )
     left, right = st.columns(2)
-    with left, parts.card("Ledgers", "A spent budget stops training, never detection."):
+    with (
+        left,
+        parts.card("Ledgers", "Over all edges. A spent budget stops training, never detection."),
+    ):
         _ledgers(live or workspace.accounts, periods=workspace.live)
     with right, parts.card("Model versions"), parts.errors_shown():
         _models(workspace)
@@ -56,8 +59,8 @@ def _promise(workspace: Workspace, chronicle: Chronicle | None, live: Sequence[A
     tiles, sentence = [], None
     if promise := workspace.promise():
         spent, budget = promise
-        scope = f"per {budget.unit}, with δ = {budget.delta:g}"
-        tiles.append(Tile("Privacy spent on this model", f"ε = {spent:.3g}", scope))
+        scope = f"per {budget.unit} over all edges, with δ = {budget.delta:g}"
+        tiles.append(Tile("Spent in this model's training", f"ε = {spent:.3g}", scope))
         sentence = in_plain_words(spent, budget.unit)
     elif workspace.run and workspace.run.record.budget is None:
         parts.notice(
@@ -65,10 +68,11 @@ def _promise(workspace: Workspace, chronicle: Chronicle | None, live: Sequence[A
         )
     if live:
         most = max(live, key=lambda account: account.total)
-        scope = f"per {most.unit}, at the edge that spent most"
-        tiles.append(Tile("Spent in all periods", f"ε = {most.total:.3g}", scope))
-        sentence = sentence or in_plain_words(most.total, most.unit)
-        sentence += " Every other training on the same subscriber's data adds to it."
+        scope = f"per {most.unit} over all edges"
+        year = max(account.spent for account in live)
+        tiles.append(Tile(f"Spent {most.span}", f"ε = {year:.3g}", scope))
+        tiles.append(Tile("Spent since the start", f"ε = {most.total:.3g}", scope))
+        sentence = in_plain_words(most.total, most.unit) + " Every further training adds to it."
     if chronicle:
         aborted = sum(one.what == ABORTED for one in chronicle.setbacks)
         rejected = sum(one.what == REJECTED for one in chronicle.setbacks)
@@ -146,12 +150,12 @@ def _ledgers(accounts: Sequence[Account], *, periods: bool) -> None:
             {
                 "Edge": render("name", one.edge),
                 "Unit": one.unit,
-                f"ε spent{' this period' * periods}": render(
-                    "meter", one.spent / one.budget, f"{one.spent:.2f} of {one.budget:g}"
+                f"ε spent {one.span}": render(
+                    "meter", 1 - one.left, f"{one.spent:.2f} of {one.budget:g}"
                 ),
-                "Left ": f"{one.left:.2f}",
+                "Left ": f"{one.left:.0%}",
             }
-            | ({"All periods ": f"{one.total:.2f}"} if periods else {})
+            | ({"Since the start ": f"{one.total:.2f}"} if periods else {})
             for one in accounts
         ]
     )

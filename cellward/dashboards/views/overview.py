@@ -116,8 +116,8 @@ def _tiles(
 def _privacy_left(workspace: Workspace, accounts: Sequence[Account]) -> Tile:
     if accounts:
         least = min(accounts, key=lambda account: account.left)
-        spent = f"ε = {least.spent:.2f} of {least.budget:g} per {least.unit} is spent"
-        return Tile("Privacy budget left", f"{least.left / least.budget:.0%}", spent)
+        spent = f"ε = {least.spent:.2f} of {least.budget:g} per {least.unit} {least.span}"
+        return Tile("Privacy budget left", f"{least.left:.0%}", spent)
     if workspace.run and not workspace.live and workspace.run.record.budget is None:
         return Tile("Privacy", "None", "trained without noise", "warning")
     return Tile("Privacy budget left", "–", "no ledger is in sight")

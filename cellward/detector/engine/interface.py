@@ -1,6 +1,9 @@
 """What an engine does, and the one way to get one."""
 
+from functools import lru_cache
 from typing import Protocol
+
+import numpy as np
 
 from cellward.arrays import Doubles, Floats, Indices
 from cellward.detector.architecture import Architecture
@@ -49,3 +52,13 @@ def open_engine(
     from cellward.detector.engine.batched import BatchedEngine  # PyTorch takes seconds to import.
 
     return BatchedEngine(architecture, device)
+
+
+@lru_cache(maxsize=16)
+def compile_kernels(architecture: Architecture) -> None:
+    """Compile for this processor now, and not at the first use."""
+    engine, weights = open_engine(architecture), np.zeros(architecture.size, np.float32)
+    rows = np.zeros((architecture.window, architecture.features), np.float32)
+    ends = np.array([architecture.window - 1])
+    engine.score(weights, rows, ends)
+    engine.clipped_sum(weights, rows, ends, np.arange(2), 1)

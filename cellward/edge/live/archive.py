@@ -1,9 +1,12 @@
 """The stored rows: for training, for an analyst's view of an incident, and for calibration."""
 
-import zlib
+import hashlib
+import secrets
+import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -28,6 +31,8 @@ _HOUR = 3_600_000_000
 _INCIDENT_HOURS = 7 * 24
 _INCIDENT_ROWS = 500_000
 _PEER_ROWS = 500_000
+_CROWD = 10
+"""Subscribers whose rows must span the warm-up, so that no odd clock decides when it ends."""
 
 
 def as_telemetry(parts: Iterable[pl.DataFrame], mapping: Mapping) -> Telemetry:
@@ -49,11 +54,16 @@ class Archive:
     keep: Keep
 
     def divide(self, rows: pl.DataFrame) -> dict[Tier, pl.DataFrame]:
-        """Whether a subscriber is kept for training follows from its name alone."""
+        """Whether a subscriber is kept for training follows from its name, the day and a secret."""
         if self.keep.share == 1:
             return {"training": rows}
-        limit = self.keep.share * 2**32
-        chosen = [name for name in rows["entity"].unique() if zlib.crc32(name.encode()) < limit]
+        day = int(time.time() // 86_400).to_bytes(8)
+        keyed = hashlib.blake2b(key=self._key, salt=day, digest_size=4)
+        limit, chosen = int(self.keep.share * 2**32).to_bytes(4), []
+        for name in rows["entity"].unique():
+            (lot := keyed.copy()).update(name.encode())
+            if lot.digest() < limit:
+                chosen.append(name)
         kept = rows["entity"].is_in(pl.Series(chosen, dtype=pl.String).implode())
         return {"training": rows.filter(kept), "recent": rows.filter(~kept)}
 
@@ -76,31 +86,19 @@ class Archive:
             )
 
     def ready(self) -> bool:
-        """Whether there is enough to train on. Too much raises `CellwardError`."""
-        with self.database.reading() as db:
-            rows, span = db.execute(
-                "SELECT total(size), max(last) - min(first) FROM segments"
-                " WHERE tier = 'training' AND at >= ?",
-                (since := self._since(db.micros),),
-            ).fetchone()
-            cut = db.shelved("times", "cut")
-        # Were the oldest rows simply dropped, one subscriber could decide which rows of all others
-        # are trained on, and its influence would exceed the clip.
-        if (cut and int(cut) >= since) or rows > self.keep.rows:
-            raise CellwardError(
-                f"More than {self.keep.rows:,} rows arrived in {self.keep.hours:g} hours, so the "
-                "edge does not train: lower live.keep.share or hours, or raise rows."
-            )
-        return bool(rows and span >= self.keep.warmup_minutes * 60e6)
+        """Whether there is enough to join the federation. Too much raises `CellwardError`."""
+        warmup = self.keep.warmup_minutes * 60e6
+        if (span := self._span()) is None or span < warmup:
+            return False
+        times = pl.concat(part.select("entity", "time") for part in self._kept()).group_by("entity")
+        seen = times.agg(first=pl.min("time"), last=pl.max("time"))
+        crowd = min(_CROWD, (seen.height + 1) // 2)
+        return bool(seen["last"].sort()[-crowd] - seen["first"].sort()[crowd - 1] >= warmup)
 
     def training(self, verdicts: list[Verdict], window: int) -> Telemetry:
-        """The kept rows, in which confirmed attacks are labelled as attacks."""
-        if not self.ready():
-            raise CellwardError(f"The edge has under {self.keep.warmup_minutes:g} minutes of rows.")
-        with self.database.reading() as db:
-            query = "SELECT id FROM segments WHERE tier = 'training' AND at >= ?"
-            ids = db.execute(query, (self._since(db.micros),)).fetchall()
-            telemetry = as_telemetry((content(db, id) for (id,) in ids), self.mapping)
+        """The kept rows, however few, in which confirmed attacks are labelled as attacks."""
+        self._span()
+        telemetry = as_telemetry(self._kept(), self.mapping)
         attack = ~benign(labelled(telemetry, verdicts))
         return replace(telemetry, attack=attack | confirmed_attacks(telemetry, verdicts, window))
 
@@ -132,6 +130,38 @@ class Archive:
                 parts.append(content(db, id).filter(wanted, pl.col("time").is_between(*span)))
                 peers += parts[-1].height
         return as_telemetry(parts, self.mapping) if peers else None
+
+    @cached_property
+    def _key(self) -> bytes:
+        """The same for all replicas."""
+        with self.database.writing() as db:
+            if (key := db.shelved("keys", "share")) is None:
+                db.shelve("keys", "share", key := secrets.token_hex(32))
+        return bytes.fromhex(key)
+
+    def _span(self) -> int | None:
+        """Microseconds from the first kept row to the last. Raises if there are too many."""
+        with self.database.reading() as db:
+            rows, span = db.execute(
+                "SELECT total(size), max(last) - min(first) FROM segments"
+                " WHERE tier = 'training' AND at >= ?",
+                (since := self._since(db.micros),),
+            ).fetchone()
+            cut = db.shelved("times", "cut")
+        # Were the oldest rows simply dropped, one subscriber could decide which rows of all others
+        # are trained on, and its influence would exceed the clip.
+        if (cut and int(cut) >= since) or rows > self.keep.rows:
+            raise CellwardError(
+                f"More than {self.keep.rows:,} rows arrived in {self.keep.hours:g} hours, so the "
+                "edge does not train: lower live.keep.share or hours, or raise rows."
+            )
+        return int(span) if rows else None
+
+    def _kept(self) -> Iterator[pl.DataFrame]:
+        with self.database.reading() as db:
+            query = "SELECT id FROM segments WHERE tier = 'training' AND at >= ?"
+            for (id,) in db.execute(query, (self._since(db.micros),)).fetchall():
+                yield content(db, id)
 
     def _since(self, now: int) -> int:
         return now - int(self.keep.hours * _HOUR)

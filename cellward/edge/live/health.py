@@ -43,6 +43,16 @@ class Health(Collector):
     def trouble(self) -> str | None:
         return " ".join(filter(None, list(self.troubles.values()))) or None
 
+    @property
+    def public_trouble(self) -> str | None:
+        """Only the link to the aggregator is public. Other causes may quote the telemetry."""
+        troubles = (
+            trouble if part == "federation" else f"Trouble with the {part}: see the log."
+            for part, trouble in list(self.troubles.items())
+            if trouble
+        )
+        return " ".join(troubles) or None
+
     def report(self, part: str, trouble: str | None) -> None:
         """Say what keeps a part of the edge from its work, or None once nothing does."""
         if trouble and trouble != self.troubles.get(part):

@@ -10,25 +10,24 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import get_args
 
-import numpy as np
 from flwr.clientapp import ClientApp
 
 from cellward.alerts.store import IncidentStore
 from cellward.arrays import Floats
 from cellward.detector.model import Model
-from cellward.edge.guard import LEDGER
 from cellward.edge.live.archive import Archive
 from cellward.edge.live.checkpoints import Checkpoints, Kind
 from cellward.edge.live.health import Health
 from cellward.edge.live.masking import of_one_period
 from cellward.edge.live.parcels import Post
+from cellward.edge.recovery import LEDGER
 from cellward.edge.service import EdgeSettings, edge_app
-from cellward.edge.source import periods
 from cellward.errors import CellwardError
 from cellward.federation.fleet.node import run_node
 from cellward.federation.journal import Journal, open_journal
 from cellward.federation.kit import Kit
 from cellward.privacy.ledger import Ledger
+from cellward.privacy.periods import period_at
 from cellward.telemetry.table import Telemetry
 
 SILENT = "source silent"
@@ -85,13 +84,16 @@ class Leader:
         """The ledger's part of a replica's status."""
         if not (self.journal and self._app):
             return {}
-        ledger = Ledger(self.settings.state / LEDGER)
-        (period,), _ = periods(np.array([time.time_ns() // 1000]), self.settings.period_hours)
+        period = period_at(time.time(), self.settings.period_hours)
+        balance = Ledger(self.settings.state / LEDGER).balance(period)
         return {
-            "unit": ledger.budget.unit,
-            "epsilon_budget": ledger.budget.epsilon,
-            "epsilon_left": max(ledger.budget.epsilon - ledger.spent(period), 0),
-            "epsilon_total": ledger.spent(),
+            "unit": balance.budget.unit,
+            "epsilon_budget": balance.budget.epsilon,
+            "epsilon_left": max(balance.budget.epsilon - balance.period_epsilon, 0),
+            "epsilon_total": balance.all_time_epsilon,
+            "epsilon_year": balance.year_epsilon,
+            "epsilon_year_cap": balance.limits.yearly_epsilon,
+            "year_left": balance.year_left,
             "round": int(self.journal.registry.get_sample_value("cellward_round") or 0),
         }
 

@@ -55,6 +55,5 @@ def of_one_period(telemetry: Telemetry, rotation: timedelta | None, at: int) -> 
     Under two pseudonyms a subscriber would be two units, and move an update by two clips.
     """
     periods = masking.periods(pl.Series([at]).append(pl.Series(telemetry.time)), rotation)
-    if not (own := (periods[1:] == periods[0]).to_numpy()).any():
-        raise CellwardError("No row is from the present period of rotation, so none can train.")
+    own = (periods[1:] == periods[0]).to_numpy()
     return telemetry if own.all() else telemetry.take(own)

@@ -24,8 +24,8 @@ from cellward.edge.live.settings import Live
 from cellward.edge.live.watch import Choice, Reporter
 from cellward.edge.service import EdgeSettings
 from cellward.errors import CellwardError
-from cellward.federation.journal import monitoring
 from cellward.federation.kit import Kit
+from cellward.federation.monitor import monitoring
 from cellward.privacy import accounting
 from cellward.telemetry.mapping import Mapping
 from cellward.telemetry.streams.feed import Feed
@@ -51,7 +51,7 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
         return None
 
     with (
-        monitoring(settings.monitor, health),
+        monitoring(settings, health),
         alerting(settings.alerts, state, settings.name, context) as store,
     ):
         choice = Choice(state, mapping.features, store, first)
@@ -88,7 +88,7 @@ def _kit(settings: EdgeSettings) -> Kit | None:
     if settings.detects_alone:
         return None
     kit = Kit(settings)
-    accounting.epsilon([], 0.5)  # Importing SciPy later would stall the loop.
+    accounting.gaussian_cost(1, 1e-5).epsilon(1e-5)  # Importing SciPy later would stall the loop.
     return kit
 
 

@@ -33,7 +33,7 @@ class FleetGrid(InMemoryGrid):
 
     def __init__(self, states: LinkStateFactory, door: Door, kit: Kit, seconds: float) -> None:
         super().__init__(states)
-        self._door, self._kit, self._seconds = door, kit, seconds
+        self._door, self._kit, self.seconds = door, kit, seconds
         self._task = 0
 
     def present(self) -> list[Visitor]:
@@ -51,7 +51,7 @@ class FleetGrid(InMemoryGrid):
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> Iterator[Message]:
         """An edge that gives no reply is absent until it asks for work again."""
-        deadline = time.monotonic() + (timeout or self._seconds)
+        deadline = time.monotonic() + (timeout or self.seconds)
         run = self._running()
         visitors = {visitor.node: visitor for visitor in list(self._door.visitors.values())}
         news: SimpleQueue[Errand] = SimpleQueue()

@@ -6,27 +6,26 @@ from typing import NamedTuple
 
 from cellward.alerts.drift import DRIFT
 from cellward.alerts.records import Notice, ReplicaStatus, Status
-from cellward.privacy.ledger import Ledger
+from cellward.privacy.balance import YEAR_DAYS
 from cellward.privacy.plan import Unit
-from cellward.studies.run import Run, ledger_path
+from cellward.studies.run import Run
 
 SILENT_AFTER = timedelta(minutes=2)
 
 
 class Account(NamedTuple):
-    """One edge's ledger."""
+    """One edge's ledger. Each ε is composed over the edges."""
 
     edge: str
     unit: str
+    span: str
+    """What `budget` and `spent` cover, such as "in this training"."""
     budget: float
     spent: float
-    """In the current period."""
+    left: float
+    """The share of the budget that is unspent."""
     total: float
-    """Over all periods."""
-
-    @property
-    def left(self) -> float:
-        return max(self.budget - self.spent, 0)
+    """Since the ledger's start."""
 
 
 class Health(NamedTuple):
@@ -47,6 +46,10 @@ def health(edge: str, status: Status, now: datetime | None = None) -> Health:
     since = (now or datetime.now(UTC)) - SILENT_AFTER
     alive = [replica for replica in status.replicas if replica.at >= since]
     newest = max(status.replicas, key=lambda replica: replica.at, default=None)
+    holders = [
+        replica for replica in status.replicas if replica.unit
+    ]  # Only the leader reports it.
+    leader = max(holders, key=lambda replica: replica.at, default=None)
     troubles = [notice.message for notice in status.notices if notice.kind != DRIFT]
     troubles += [f"Sink {sink.name}: {sink.trouble}" for sink in status.sinks if sink.trouble]
     if not alive:
@@ -63,28 +66,28 @@ def health(edge: str, status: Status, now: datetime | None = None) -> Health:
         lag_records=sum(behind) if behind else None,
         drift=next((one for one in status.notices if one.kind == DRIFT), None),
         newest=newest,
-        account=_account(edge, newest) if newest else None,
+        account=_account(edge, leader) if leader else None,
     )
 
 
 def _account(edge: str, replica: ReplicaStatus) -> Account | None:
-    budget, left = replica.epsilon_budget, replica.epsilon_left
-    if replica.unit is None or budget is None or left is None:
+    cap, spent, left = replica.epsilon_year_cap, replica.epsilon_year, replica.year_left
+    if replica.unit is None or cap is None or spent is None or left is None:
         return None
-    return Account(
-        edge, replica.unit, budget, budget - left, replica.epsilon_total or budget - left
-    )
+    span = f"in the last {YEAR_DAYS} days"
+    return Account(edge, replica.unit, span, cap, spent, left, replica.epsilon_total or spent)
 
 
 def run_accounts(run: Run) -> list[Account]:
-    """Empty for a run without privacy, or one that was copied without its ledgers."""
-    accounts = []
-    for number, edge in enumerate(run.record.edges):
-        if (path := ledger_path(run.folder, number)).exists():
-            ledger = Ledger(path)
-            spent = ledger.spent()
-            accounts.append(Account(edge, ledger.budget.unit, ledger.budget.epsilon, spent, spent))
-    return accounts
+    """Empty for a run without privacy. All of a run's edges spend the same."""
+    budget, spent = run.record.budget, run.record.epsilon
+    if budget is None or spent is None:
+        return []
+    left = max(1 - spent / budget.epsilon, 0)
+    return [
+        Account(edge, budget.unit, "in this training", budget.epsilon, spent, left, spent)
+        for edge in run.record.edges
+    ]
 
 
 def in_plain_words(epsilon: float, unit: Unit | str) -> str:

@@ -118,7 +118,7 @@ class Workspace:
         return store.versions(), store.current()
 
     def promise(self) -> tuple[float, Budget] | None:
-        """The ε that the whole federation spent on `model()`, and the budget with its unit."""
+        """The ε that the whole federation spent in the training of `model()` and its budget."""
         versions, current = self.versions()
         if self.sources.aggregator and current and (self.live or not self.run):
             training = next(one.training for one in versions if one.number == current)

@@ -9,9 +9,11 @@ import pytest
 
 from cellward.alerts.database import utc_now
 from cellward.alerts.verdicts import Verdict, rows_within
+from cellward.edge.holdout import benign, held_out
 from cellward.edge.live.archive import Archive
 from cellward.edge.live.checkpoints import Checkpoint, Checkpoints, Fenced, Parcel
 from cellward.edge.live.settings import Keep, Live
+from cellward.edge.site import training_units
 from cellward.errors import CellwardError
 from cellward.telemetry.source import POSITION
 from cellward.telemetry.streams.decoding import decode_points
@@ -75,7 +77,44 @@ def test_training_gets_the_rows_of_a_file_with_confirmed_attacks_marked(fill, ne
     assert found.attack.any()
 
 
-def test_a_share_keeps_whole_subscribers_and_nothing_of_the_others(fill, network, checkpoints):
+def test_a_share_is_picked_by_a_secret_of_the_site_and_anew_each_day(tmp_path, network, clock):
+    rows = pl.DataFrame({"entity": list(map(str, range(2000)))})
+
+    def picked(site):
+        (tmp_path / site).mkdir(exist_ok=True)
+        database = Checkpoints(tmp_path / site, {}).database
+        archive = Archive(database, network.run.record.mapping, Keep(share=0.5))
+        return set(archive.divide(rows)["training"]["entity"])
+
+    today, replica, elsewhere = picked("north"), picked("north"), picked("south")
+    clock.advance(days=1)
+    assert today == replica
+    for other in (elsewhere, picked("north")):
+        assert len(today & other) == pytest.approx(500, abs=150)
+
+
+def test_one_odd_clock_does_not_end_the_warm_up(checkpoints, network):
+    mapping, claim = network.run.record.mapping, checkpoints.claim([0])
+    archive = Archive(checkpoints.database, mapping, Keep(warmup_minutes=5))
+    rows = decode_points(network.rows, mapping, Counter()).rows.drop(POSITION).with_columns(lane=0)
+    early = rows.filter(pl.col("time") < pl.min("time") + 60e6)
+    odd = early.head(1).with_columns(pl.col("time") + 86_400 * 10**6)
+    for number, (part, ready) in enumerate([(pl.concat([early, odd]), False), (rows, True)]):
+        tiers = archive.divide(part)
+        checkpoints.save(Checkpoint(claim.owner, number, {0: {}}, None, tiers, [], True))
+        assert archive.ready() == ready
+
+
+def test_an_edge_without_rows_trains_on_none_instead_of_declining(checkpoints, network):
+    archive = Archive(checkpoints.database, network.run.record.mapping, Keep())
+    rows = archive.training([], 24)
+    assert not len(training_units(rows, benign(rows) & ~held_out(rows, 24), 24, "subscriber"))
+
+
+def test_a_share_keeps_whole_subscribers_and_nothing_of_the_others(
+    fill, network, checkpoints, clock, monkeypatch
+):
+    monkeypatch.setattr("secrets.token_hex", lambda size: "ab" * size)
     found = fill(share=0.5).training([], 24)
     assert 3 < len(found.subscribers) < 21
     own = network.rows.filter(pl.col("imeisv").is_in(found.subscribers))

@@ -64,5 +64,4 @@ def test_a_training_reads_one_period_so_that_a_subscriber_is_one_unit(telemetry)
     hour, first = 3_600_000_000, int(telemetry.time[0])
     assert len(set(telemetry.time // hour)) > 1
     assert set(of_one_period(telemetry, timedelta(hours=1), first).time // hour) == {first // hour}
-    with pytest.raises(CellwardError, match="present period"):
-        of_one_period(telemetry, timedelta(hours=1), 0)
+    assert not len(of_one_period(telemetry, timedelta(hours=1), 0).time)
