@@ -50,8 +50,9 @@ class Settings(BaseModel):
         """Read another party's JSON. Raises `ValidationError`, as for any field, if it is long."""
         return cls.model_validate_json(_SHORT.validate_python(text))
 
-    def save(self, path: Path) -> None:
-        with whole_file(path) as draft:
+    def save(self, path: Path, *, private: bool = False) -> None:
+        """Write a JSON file, which only its owner can read if it is `private`."""
+        with whole_file(path, private=private) as draft:
             draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 

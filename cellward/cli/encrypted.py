@@ -158,7 +158,7 @@ def start(
     from cellward.threats.encrypted import learning
     from cellward.threats.encrypted.keys import SecretKey
 
-    with whole_folder(out) as draft:
+    with whole_folder(out, private=True) as draft:
         key = SecretKey.load(keys)
         notes, rows, weights = learning.start(key, noted_table(table, names(features), label))
         for name, content in {"notes": notes.pack([]), "rows": rows, "weights": weights}.items():

@@ -125,7 +125,7 @@ def tune(
             privacy_unit=privacy_unit,
             progress=progress,
         )
-    found.best.save(out)
+    found.best.save(out, private=True)
     terminal.show_facts(
         {
             "Best validation AUC": f"{found.best_auc:.4f}, which flatters: judge it on other data",

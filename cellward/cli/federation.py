@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 import cellward
 from cellward.cli import studies
+from cellward.files import make_private
 
 SettingsFile = Annotated[Path, Argument(metavar="SETTINGS", help="The TOML file of a kit.")]
 Tethered = Annotated[bool, Option("--tethered", hidden=True, help="Stop when stdin closes.")]
@@ -42,6 +43,8 @@ def edge(settings: SettingsFile, tethered: Tethered = False) -> None:
     from cellward.edge.service import EdgeSettings, run_edge
 
     site = EdgeSettings.read(settings)
+    os.umask(0o077)  # An edge writes nothing that is for other users.
+    make_private(site.state)
     if site.live is None:
         run_edge(site)
     from cellward.edge.live.detector import Detector

@@ -9,7 +9,6 @@ from cryptography.exceptions import InvalidKey
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
 from cellward.errors import CellwardError
-from cellward.files import whole_file
 from cellward.settings import Settings
 
 SHORTEST_PASSWORD = 12
@@ -43,9 +42,7 @@ def set_password(path: Path, name: str, password: str | None) -> None:
         raise CellwardError(f"A password needs at least {SHORTEST_PASSWORD} characters.")
     else:
         passwords[name] = _hashed(password)
-    with whole_file(path) as draft:
-        draft.touch(mode=0o600)
-        draft.write_text(Analysts(passwords=passwords).model_dump_json(indent=2), encoding="utf-8")
+    Analysts(passwords=passwords).save(path, private=True)
 
 
 def _hashed(password: str) -> str:

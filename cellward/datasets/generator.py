@@ -79,7 +79,7 @@ def write_network(
             count += len(chunk)
             progress(count)
 
-    with whole_file(path) as draft:
+    with whole_file(path, private=True) as draft:
         if name.endswith(".parquet"):
             _write_parquet(counted(), draft)
         else:

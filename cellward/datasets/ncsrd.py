@@ -51,6 +51,7 @@ def fetch(
     folder.mkdir(parents=True, exist_ok=True)
     url = f"{base_url.rstrip('/')}/{FILE}"
     partial, note = folder / f"{FILE}.part", folder / f"{FILE}.part.json"
+    partial.touch(0o600)
     with partial.open("a+b") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -85,7 +86,7 @@ def split(path: Path) -> tuple[Path, Path]:
     for part, chosen in ((train, early), (test, ~early)):
         if not part.exists():
             try:
-                with whole_file(part) as draft:
+                with whole_file(part, private=True) as draft:
                     rows.filter(chosen).sink_csv(draft)
             except pl.exceptions.PolarsError:
                 raise CellwardError(f"{path} is damaged: delete it and fetch it again.") from None

@@ -22,6 +22,6 @@ class Section:
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     templates = Environment(loader=PackageLoader("cellward.studies"), autoescape=True)
     page = templates.get_template("page.html")
-    with whole_file(path) as draft:
+    with whole_file(path, private=True) as draft:
         text = page.render(title=title, sections=sections, plotly=get_plotlyjs())
         draft.write_text(text, encoding="utf-8")

@@ -82,10 +82,10 @@ class Scores:
     def write(self, out: Place | None, incidents: Place | None) -> None:
         """The scores as CSV, and the incidents as JSON lines."""
         if out is not None:
-            with whole_file(Path(out)) as draft:
+            with whole_file(Path(out), private=True) as draft:
                 self.frame().write_csv(draft, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
         if incidents is not None:
-            with whole_file(Path(incidents)) as draft:
+            with whole_file(Path(incidents), private=True) as draft:
                 lines = (incident.model_dump_json() + "\n" for incident in self.incidents)
                 draft.write_text("".join(lines), encoding="utf-8")
 

@@ -77,7 +77,7 @@ class Comparison(Settings):
         return [self._figure(name) for name in list(self.standings[0].measures)[:2]]
 
     def write(self, folder: Path) -> None:
-        self.save(folder / FILE)
+        self.save(folder / FILE, private=True)
         section = Section("Detectors", self.caption, self.rows(), self.figures())
         write_page(folder / "compare.html", "Comparison", [section])
 

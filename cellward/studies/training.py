@@ -11,7 +11,7 @@ from cellward.detector.threshold import Aim, Rule
 from cellward.edge.holdout import benign
 from cellward.errors import CellwardError
 from cellward.federation.binding import SumEngine
-from cellward.files import whole_folder
+from cellward.files import make_private, whole_folder
 from cellward.privacy.plan import Budget, Unit
 from cellward.studies import dealing
 from cellward.studies.data import Data, Place, read
@@ -133,4 +133,5 @@ def train(
                 fitted, fingerprints(telemetry, window_ends(telemetry, study.window))
             )
         Run(draft, record, model, threshold).save(fitted)
+        make_private(*(part for part in draft.iterdir() if part.name != "model"))
     return Run(folder, record, model, threshold)

@@ -18,7 +18,7 @@ def require_format(path: Path) -> None:
 def write_table(table: pl.DataFrame, path: Path, separator: str) -> None:
     if ".csv" in path.suffixes:  # Polars has no default spelling for a duration.
         table = table.with_columns(pl.selectors.duration().dt.to_string("iso"))
-    with whole_file(path) as draft:
+    with whole_file(path, private=True) as draft:
         if path.suffix == ".parquet":
             table.write_parquet(draft)
         elif path.suffix == ".jsonl":

@@ -57,9 +57,9 @@ class Classifier:
             for number, layer in enumerate(self.layers)
             for name, part in layer._asdict().items()
         }
-        with whole_file(folder / WEIGHTS) as draft:
+        with whole_file(folder / WEIGHTS, private=True) as draft:
             draft.write_bytes(safetensors.numpy.save(parts))
-        self.card.save(folder / CARD)
+        self.card.save(folder / CARD, private=True)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -31,5 +31,5 @@ class Predictions:
 
     def write(self, path: Path) -> None:
         """A CSV with one line for each row that was classified, in the same order."""
-        with whole_file(path) as draft:
+        with whole_file(path, private=True) as draft:
             pl.DataFrame({"label": self.labels, "confidence": self.confidence}).write_csv(draft)

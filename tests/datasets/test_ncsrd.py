@@ -23,6 +23,7 @@ def test_a_download_follows_redirects_and_reports_progress(mirror, tmp_path):
     moved = mirror.url.replace("files", "moved/")
     path = fetch(tmp_path / "new", base_url=moved, progress=lambda *both: heard.append(both))
     assert path.read_bytes() == mirror.body
+    assert path.stat().st_mode & 0o077 == 0
     assert heard[0] < heard[-1] == (len(mirror.body), len(mirror.body))
 
 

@@ -28,6 +28,7 @@ def test_every_contender_is_judged_and_stored(files, tmp_path):
     assert 0.9 < forest["AUC"].least < forest["AUC"].median < forest["AUC"].most
     found.write(tmp_path)
     assert Comparison.load(tmp_path / FILE) == found
+    assert not any(path.stat().st_mode & 0o077 for path in tmp_path.iterdir())
     assert "Isolation Forest" in (tmp_path / "compare.html").read_text()
 
 

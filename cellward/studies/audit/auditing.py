@@ -61,7 +61,7 @@ def audit(
         risks=[risk for part in parts.values() for risk in part.risks],
         **{name: part.tables for name, part in parts.items()},
     )
-    found.save(folder / FILE)
+    found.save(folder / FILE, private=True)
     sections = [
         Section("Risks", LEGEND, found.risk_rows()),
         Section("Scope", " ".join(found.notes)),

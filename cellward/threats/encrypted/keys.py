@@ -95,8 +95,7 @@ class SecretKey(_Keys):
     def save(self, folder: Path, public: bytes) -> None:
         """Only the owner can enter the folder, and it never replaces other keys."""
         header = _Secret(depth=self.scheme.depth, rotations=self.rotations, name=self.name)
-        with whole_folder(folder) as draft:
-            draft.chmod(0o700)
+        with whole_folder(folder, private=True) as draft:
             (draft / SECRET_FILE).touch(0o600)
             (draft / SECRET_FILE).write_bytes(header.pack([dump(self.key)]))
             (draft / PUBLIC_FILE).write_bytes(public)

@@ -33,6 +33,7 @@ def audited(make_table, tmp_path_factory):
     with chdir(folder):
         assert "HOLDS" in quickly("audits.md#audits", audit="--out . --effort 0.25 --by type")
     assert files() == before
+    assert [path.stat().st_mode & 0o077 for path in folder.glob("audit.*")] == [0, 0]
     return json.loads((folder / "audit.json").read_text()), (folder / "audit.html").read_text()
 
 
