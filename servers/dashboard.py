@@ -21,7 +21,7 @@ _SETTLED = """heading => {
 
 @contextmanager
 def dashboard(*arguments: object) -> Iterator[str]:
-    """Yields the URL of `cellward dashboard` on a free port of loopback."""
+    """Yields the URL that `cellward dashboard` prints, with any token, on a port of loopback."""
     command = [sys.executable, "-m", "cellward", "dashboard", "--port", "0", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:

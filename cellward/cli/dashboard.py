@@ -64,7 +64,7 @@ def dashboard(
     ] = "127.0.0.1",
     analysts: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Demand a login from this file.", rich_help_panel=_ACCESS),
+        Option(metavar="FILE", help="Log in by name, not by token.", rich_help_panel=_ACCESS),
     ] = None,
     certificate: Annotated[
         Path | None, Option(metavar="FILE", help="For TLS, in PEM.", rich_help_panel=_ACCESS)

@@ -1,4 +1,4 @@
-"""Starts the dashboard: on loopback by default, and elsewhere only with TLS and a login."""
+"""Starts the dashboard: on loopback with a token, and elsewhere only with TLS and a login."""
 
 import gc
 import ssl
@@ -16,6 +16,7 @@ from cellward.dashboards.analysts import Analysts
 from cellward.dashboards.gate import Gate
 from cellward.federation.address import listen
 from cellward.federation.serving import http_server
+from cellward.files import make_private
 from cellward.studies.progress import SILENT, Progress
 from cellward.studies.workspace.opening import Workspace
 from cellward.studies.workspace.sources import Sources
@@ -72,7 +73,7 @@ class Access(Tls):
 def serve(
     sources: Sources, access: Access, ready: Callable[[str], None], progress: Progress = SILENT
 ) -> None:
-    """Serve until interrupted. `ready` hears the URL once all is loaded."""
+    """Serve until interrupted. `ready` hears the URL, with any token, once all is loaded."""
     if access.analysts:
         Analysts.load(access.analysts)
     context = tls_context(access, ssl.Purpose.CLIENT_AUTH) if access.certificate else None
@@ -81,14 +82,16 @@ def serve(
     site = streamlit.App(Path(__file__).with_name("script.py"))
     load_config_options(_OPTIONS)
     workspace = Workspace(sources, progress)
+    if workspace.run:  # An older run may be open to others, and thresholds are written there.
+        make_private(workspace.run.folder / "local")
     progress.stage("Preparing the pages")
     from cellward.dashboards import app
 
     app.prepare(workspace, login=access.analysts is not None)
     gc.freeze()  # Otherwise a page now and then waits while all modules are searched for garbage.
-    server = http_server(
-        Gate(site, access.analysts), context, ws="websockets-sansio", timeout_graceful_shutdown=2
-    )
+    gate = Gate(site, access.analysts)
+    server = http_server(gate, context, ws="websockets-sansio", timeout_graceful_shutdown=2)
     with listen(f"{host}:{access.port}") as listener:
-        ready(f"{'https' if context else 'http'}://{host}:{listener.getsockname()[1]}")
+        url = f"{'https' if context else 'http'}://{host}:{listener.getsockname()[1]}"
+        ready(url if access.analysts else f"{url}/?token={gate.token}")
         server.run([listener])

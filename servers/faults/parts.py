@@ -21,10 +21,10 @@ _HTTP = httpx.Client(timeout=60, trust_env=False, headers={"connection": "close"
 
 
 class Child:
-    """A `cellward` command, which is well while `url` answers with success."""
+    """A `cellward` command, which is well while `url` answers with `status`."""
 
-    def __init__(self, log: Path, *arguments: object, url: str = "") -> None:
-        self.log, self.url = log, url
+    def __init__(self, log: Path, *arguments: object, url: str = "", status: int = 200) -> None:
+        self.log, self.url, self._status = log, url, status
         self._command = [sys.executable, "-m", "cellward", *map(str, arguments)]
         self.start()
 
@@ -47,7 +47,7 @@ class Child:
             answer = _HTTP.get(self.url)
         except httpx.TransportError:
             return "It does not answer."
-        return None if answer.is_success else answer.text
+        return None if answer.status_code == self._status else answer.text
 
 
 class LinkedBroker(Broker):

@@ -179,6 +179,7 @@ class Stack:
             *("--edge", f"http://{self._north_api}?name=north&token_file={token}"),
             *("--aggregator", self.federation.state("aggregator")),
             url=f"http://{address}/",
+            status=401,  # It asks for its token.
         )
 
     def _serve(self, name: str, path: Path) -> None:

@@ -37,8 +37,50 @@ def analysts(tmp_path):
     return tmp_path / "analysts.json"
 
 
-def test_on_loopback_the_name_is_the_users_whatever_a_request_claims():
-    answer = client().get("/", headers={ANALYST: "somebody else"})
+def with_token():
+    browser = client()
+    browser.get("/", params={"token": browser.app.token})
+    return browser
+
+
+@pytest.mark.parametrize("given", ["", "?token=", "?token=0123", "?token=%C3%A9"])
+def test_without_the_token_another_local_user_gets_nothing(given):
+    browser = client()
+    browser.cookies["cellward"] = "0123"
+    for path in ("/", "/media/export.csv", "/_stcore/health"):
+        answer = browser.get(path + given, headers={ANALYST: "ada"})
+        assert answer.status_code == 401
+        assert browser.app.token not in answer.text
+    with pytest.raises(WebSocketDisconnect), browser.websocket_connect(STREAM + given):
+        pass
+
+
+def test_the_token_opens_the_page_that_was_asked_for_and_leaves_its_url():
+    browser = client()
+    answer = browser.get("/incident", params={"id": "7", "token": browser.app.token})
+    assert (answer.status_code, answer.url) == (200, "http://localhost/incident?id=7")
+    with browser.websocket_connect(STREAM) as socket:
+        socket.send_text("click")
+        assert socket.receive_text() == getpass.getuser()
+
+
+def test_the_token_does_not_replace_an_analysts_login(analysts):
+    browser = client(analysts)
+    browser.cookies["cellward"] = browser.app.token
+    assert browser.get("/", params={"token": browser.app.token}).status_code == 401
+
+
+def test_one_browser_stays_in_two_dashboards_of_one_machine():
+    first, second = client(), client()
+    first.get("http://localhost:8501/", params={"token": first.app.token})
+    second.cookies = first.cookies
+    second.get("http://localhost:8502/", params={"token": second.app.token})
+    first.cookies = second.cookies
+    assert first.get("http://localhost:8501/").status_code == 200
+
+
+def test_with_the_token_the_name_is_the_users_whatever_a_request_claims():
+    answer = with_token().get("/", headers={ANALYST: "somebody else"})
     assert answer.text == getpass.getuser()
     assert "default-src 'self'" in answer.headers["content-security-policy"]
 
@@ -47,8 +89,9 @@ def test_on_loopback_the_name_is_the_users_whatever_a_request_claims():
     "headers", [{"host": "other.invalid"}, {"origin": "http://localhost:1"}, {"origin": "http://["}]
 )
 def test_a_page_of_another_site_gets_nothing(headers):
-    assert client().get("/", headers=headers).status_code == 403
-    with pytest.raises(WebSocketDisconnect), client().websocket_connect(STREAM, headers=headers):
+    browser = with_token()
+    assert browser.get("/", headers=headers).status_code == 403
+    with pytest.raises(WebSocketDisconnect), browser.websocket_connect(STREAM, headers=headers):
         pass
 
 

@@ -7,6 +7,7 @@ import shutil
 import socket
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from urllib.parse import urljoin
 
 import polars as pl
 import pytest
@@ -54,7 +55,8 @@ def tab_on(browser, url):
     with browser.new_context(viewport=size, reduced_motion="reduce") as context:
         page = context.new_page()
         page.set_default_timeout(DEADLINE_MS / 2)
-        own = (url, f"blob:{url}", "data:")
+        origin = url.partition("/?")[0]
+        own = (origin, f"blob:{origin}", "data:")
         page.on(
             "request",
             lambda r: ("leak" in r.url or not r.url.startswith(own)) and faults.append(r.url),
@@ -253,7 +255,7 @@ class TestRun:
         store = IncidentStore(run / "local" / STORE)
         waiting = store.incidents(Filter(states=["open"]))
         assert waiting.total > PAGE
-        page.goto(f"{served[0]}/incidents")  # A new session, with the first filters.
+        page.goto(urljoin(served[0], "/incidents"))  # A new session, with the first filters.
         settled(page, "Tick incidents")
         page.get_by_text(f"All {waiting.total}", exact=True).click()
         settled(page, f"{waiting.total} selected")
@@ -262,6 +264,19 @@ class TestRun:
         page.keyboard.press("Enter")
         press(page, "Show 1 more", "1 to 1 of 1")
         assert "open" not in store.status().incidents
+
+
+def test_a_browser_without_the_printed_token_is_asked_for_it(browser, trained, tmp_path):
+    run = shutil.copytree(trained.folder, tmp_path / "run")
+    (run / "local").chmod(0o755)
+    with dashboard(run) as url:
+        origin, _, token = url.partition("/?token=")
+        with looking(browser, origin) as page:
+            assert page.request.get(f"{origin}/_stcore/health").status == 401
+            page.get_by_label("Token").fill(token)
+            press(page, "Log in", "Overview")
+            assert token not in page.url
+    assert (run / "local").stat().st_mode & 0o077 == 0
 
 
 def test_a_bare_file_is_explored_and_the_other_pages_say_what_to_do(browser, attacked_csv):
