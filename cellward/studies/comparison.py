@@ -58,10 +58,11 @@ def compare(
     study = Study.divide(telemetry, default.architecture.window)
     study.check(aim)
     budgets = {e: study.unit_for(budget, private=e is not None) for e, budget in budgets.items()}
+    unit = budgets[epsilons[0]].unit
     if columns.cell is None:
-        deal = dealing.by_subscriber(telemetry, edges, privacy_unit)
+        deal = dealing.by_subscriber(telemetry, edges, unit)
     else:
-        deal = dealing.by_cell(telemetry, privacy_unit, partition=True)
+        deal = dealing.by_cell(telemetry, unit, partition=True)
     judged = read(test, telemetry.mapping, progress)
     if judged.attack is None:
         progress.note("the test data has no labels, so every alert counts as a false one")

@@ -26,15 +26,17 @@ class Deal:
 def by_subscriber(telemetry: Telemetry, edges: int | None, unit: Unit) -> Deal:
     """Whole subscribers, each at one edge."""
     subscribers = len(telemetry.subscribers)
-    count = min(DEFAULT_EDGES, subscribers) if edges is None else edges
     most = min(subscribers, MOST_EDGES)
-    if not 1 <= count <= most:
+    if edges is not None and not 1 <= edges <= most:
         raise CellwardError(
-            f"{subscribers} subscriber(s) cannot be dealt to {count} edges: "
+            f"{subscribers} subscriber(s) cannot be dealt to {edges} edges: "
             f"choose --edges from 1 to {most}."
         )
-    # Dealing in turn is more even, but then one subscriber's presence would move the others.
-    turn = lots(telemetry, b"edge") if unit == "subscriber" else np.arange(subscribers)
+    if unit == "subscriber":
+        # Dealing in turn is more even, but then one subscriber's presence would move the others.
+        count, turn = edges or DEFAULT_EDGES, lots(telemetry, b"edge")
+    else:
+        count, turn = edges or min(DEFAULT_EDGES, subscribers), np.arange(subscribers)
     names = tuple(f"edge-{number + 1}" for number in range(count))
     return Deal(names, (turn % count)[telemetry.subscriber], overlap=1)
 

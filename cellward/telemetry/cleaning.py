@@ -13,24 +13,25 @@ from numpy.typing import NDArray
 from cellward.arrays import Doubles, Flags, Indices
 from cellward.errors import CellwardError
 from cellward.telemetry.mapping import NONE, Mapping
-from cellward.telemetry.names import key
+from cellward.telemetry.names import is_rnti
 from cellward.telemetry.parsing import LARGEST
 from cellward.telemetry.rows import feature_columns
 from cellward.telemetry.table import Telemetry
+from cellward.telemetry.windows import follows
 
 _GAP_IN_INTERVALS = 3
+_MOST_VOTES = 20
+"""The steps with which one subscriber counts towards the usual sampling interval."""
 _GLANCE = 100_000
 _SPREADSHEET_DAYS = 36_526e6, 73_051e6
 """The years 2000 to 2100 as a spreadsheet's day numbers, when misread as seconds, in µs."""
 
 
-def clean(
-    rows: pl.DataFrame, mapping: Mapping, notes: Counter[str], *, fit_gap: bool = False
-) -> Telemetry:
-    """`rows` come from `parse_rows`. `fit_gap` sets `max_gap` from their sampling interval."""
+def clean(rows: pl.DataFrame, mapping: Mapping, notes: Counter[str]) -> Telemetry:
+    """`rows` come from `parse_rows`."""
     notes = notes.copy()
-    if key(mapping.entity or "").endswith("rnti"):
-        rows = _tell_cells_apart(rows, notes)
+    if is_rnti(mapping.entity):
+        rows = _tell_cells_apart(rows, notes, always=mapping.rnti_with_cell)
     if mapping.time is None:
         rows = rows.with_columns(time=pl.int_range(pl.len()).over("entity") * 1_000_000)
     subscribers, subscriber = _numbered(rows["entity"])
@@ -44,9 +45,12 @@ def clean(
     if len(repeats):
         rows, order = _merge_duplicates(rows, order, repeats, mapping, notes)
         subscriber, time = np.delete(subscriber, repeats), np.delete(time, repeats)
-    interval = _sampling_interval(subscriber, time, notes)
-    if fit_gap:
-        mapping = mapping.changed(max_gap=round(_GAP_IN_INTERVALS * _coarse(interval), 7))
+    usual, intervals = _sampling_intervals(subscriber, time, len(subscribers), notes)
+    gaps = _gap_for(intervals) if mapping.gap_rule == "per subscriber" else None
+    if gaps is not None:
+        mapping = mapping.changed(max_gap=_gap_for(np.array([usual])).item(), gap_rule="fitted")
+        slow = "subscriber(s) report too seldom to be scored, unless --max-gap is raised"
+        notes[slow] += int((intervals > mapping.max_gap).sum())
 
     attack, kind = _labels(rows, order, notes)
     cells: tuple[str, ...] = ()
@@ -59,8 +63,9 @@ def clean(
         column = _array(rows[name])[order]
         notes["empty or non-finite values read as 0"] += int(np.isnan(column).sum())
         if mapping.features[number] in mapping.counters:
-            column = counter_rates(column, subscriber, time, mapping.max_gap, notes)
-        elif fit_gap and _only_grows(column, subscriber):
+            max_gap = mapping.max_gap if gaps is None else gaps
+            column = counter_rates(column, subscriber, time, max_gap, notes)
+        elif gaps is not None and _only_grows(column, subscriber):
             grows = f"values of {mapping.features[number]!r} only grow: if it is cumulative"
             notes[f"{grows}, name it in --counters"] += len(column)
         column[np.isnan(column)] = 0
@@ -76,6 +81,7 @@ def clean(
         cell=cell,
         notes=dict(+notes),
         kind=kind,
+        gaps=gaps,
     )
 
 
@@ -93,10 +99,9 @@ def _labels(
         _array(rows["label"].is_null())[order].sum()
     )
     attack = _array(rows["label"].fill_null(0))[order] > 0
-    kind = _array(rows["kind"].fill_null(0))[order]
-    # Kinds are of use only if every attack row has one.
-    told = rows["kind"].count() and np.array_equal(attack, kind > 0)
-    return attack, kind.astype(np.int64) if told else None
+    if not rows["kind"].count():
+        return attack, None
+    return attack, (_array(rows["kind"].fill_null(0))[order] * attack).astype(np.int64)
 
 
 def _numbered(column: pl.Series) -> tuple[tuple[str, ...], Indices]:
@@ -109,15 +114,13 @@ def _numbered(column: pl.Series) -> tuple[tuple[str, ...], Indices]:
     return tuple(distinct), position[_array(column.to_physical())]
 
 
-def _tell_cells_apart(rows: pl.DataFrame, notes: Counter[str]) -> pl.DataFrame:
+def _tell_cells_apart(rows: pl.DataFrame, notes: Counter[str], *, always: bool) -> pl.DataFrame:
     """An RNTI is unique only in its cell, so one that two cells use is two subscribers."""
     notes["rows told apart by RNTI, so a UE that reconnects is a new subscriber"] += rows.height
-    shared = pl.col("cell").drop_nulls().n_unique().over("entity") > 1
-    notes["rows named cell/RNTI, because several cells use their RNTI"] += rows.select(
-        shared.sum()
-    ).item()
-    both = pl.concat_str("cell", "entity", separator="/", ignore_nulls=True)
-    entity = pl.when(shared).then(both).otherwise(pl.col("entity").cast(pl.String))
+    entity = pl.concat_str("cell", "entity", separator="/", ignore_nulls=True)
+    if not always:
+        shared = pl.col("cell").drop_nulls().n_unique().over("entity") > 1
+        entity = pl.when(shared).then(entity).otherwise(pl.col("entity").cast(pl.String))
     return rows.with_columns(entity=entity.cast(pl.Categorical))
 
 
@@ -181,23 +184,36 @@ def _refuse_crowding(
         )
 
 
-def _sampling_interval(subscriber: Indices, time: Indices, notes: Counter[str]) -> float:
-    """The median seconds from one row of a subscriber to the next."""
-    steps = np.diff(time)[subscriber[1:] == subscriber[:-1]]
+def _sampling_intervals(
+    subscriber: Indices, time: Indices, count: int, notes: Counter[str]
+) -> tuple[float, Doubles]:
+    """The usual seconds from one row to the next, and each of the (count,) subscribers' median.
+
+    The usual interval is the median over subscribers, which neither a fast device's many rows
+    nor the few of passing ones decide. Of two that tie it is the longer, which suits both.
+    """
+    same = subscriber[1:] == subscriber[:-1]
+    steps = np.diff(time)[same]
     if not len(steps):
-        return 1.0
-    median = float(np.median(steps, overwrite_input=True))
+        return 1.0, np.ones(count)
+    table = pl.DataFrame({"owner": subscriber[1:][same], "step": steps}).set_sorted("owner")
+    owners, medians, sizes = table.group_by("owner").agg(pl.median("step"), pl.len())
+    votes = sizes.to_numpy().clip(max=_MOST_VOTES)
+    median = -float(np.quantile(-medians.to_numpy(), 0.5, weights=votes, method="inverted_cdf"))
     if median < 0.05e6 and _SPREADSHEET_DAYS[0] < time.min() and time.max() < _SPREADSHEET_DAYS[1]:
         raise CellwardError("The times look like a spreadsheet's day numbers: export ISO 8601.")
     early = "rows less than half an interval after the last, as when recordings overlap"
     notes[early] += int((steps < median / 2).sum())
-    return median / 1e6
+    intervals = np.full(count, median)  # A subscriber with one row has none of its own.
+    intervals[owners.to_numpy()] = medians.to_numpy()
+    return median / 1e6, intervals / 1e6
 
 
-def _coarse(seconds: float) -> float:
-    """The nearest of ... 0.5, 1, 2, 5, 10 ...: the mapping is public and must tell little."""
-    grid = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(seconds))
-    return float(grid[np.abs(np.log(grid / seconds)).argmin()])
+def _gap_for(intervals: Doubles) -> Doubles:
+    """(n,) seconds, from (n,) intervals that are rounded to ... 0.5, 1, 2, 5, 10 ..."""
+    decade, grid = 10 ** np.floor(np.log10(intervals)), np.array([1, 2, 5, 10])
+    nearest = np.abs(np.log(grid * (decade / intervals)[:, None])).argmin(axis=1)
+    return np.asarray(_GAP_IN_INTERVALS * grid[nearest] * decade).round(7)
 
 
 def _only_grows(column: Doubles, subscriber: Indices) -> bool:
@@ -207,20 +223,27 @@ def _only_grows(column: Doubles, subscriber: Indices) -> bool:
 
 
 def counter_rates(
-    counter: Doubles, subscriber: Indices, time: Indices, max_gap: float, notes: Counter[str]
+    counter: Doubles,
+    subscriber: Indices,
+    time: Indices,
+    max_gap: float | Doubles,
+    notes: Counter[str],
 ) -> Doubles:
-    """Growth per second since the subscriber's last reading. All of shape (rows,); NaN is empty."""
+    """Growth per second since the subscriber's last reading; NaN is empty.
+
+    `max_gap` is as for `follows`, and the other arrays have the shape (rows,).
+    """
     known = np.flatnonzero(~np.isnan(counter))
     readings = counter[known]
+    joined = follows(subscriber[known], time[known], max_gap)
     elapsed = np.diff(time[known])
-    follows = (np.diff(subscriber[known]) == 0) & (elapsed <= max_gap * 1e6)
     growth = np.diff(readings)
-    reset = follows & (growth < 0)
+    reset = joined & (growth < 0)
     notes["counter resets, counted from 0"] += int(reset.sum())
     growth[reset] = readings[1:][reset].clip(0)
     rates = np.full(len(counter), np.nan)
-    rates[known[1:][follows]] = growth[follows] / elapsed[follows] * 1e6
+    rates[known[1:][joined]] = growth[joined] / elapsed[joined] * 1e6
     # A first reading has no rate, and 0 would look like an event: it takes the next row's.
-    opens = known[:-1][follows & np.isnan(rates[known[:-1]])]
+    opens = known[:-1][joined & np.isnan(rates[known[:-1]])]
     rates[opens] = rates[opens + 1]
     return rates.clip(max=LARGEST, out=rates)

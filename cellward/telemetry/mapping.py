@@ -1,5 +1,7 @@
 """Which columns of a table mean what."""
 
+from typing import Literal, Self
+
 from pydantic import Field
 
 from cellward.settings import Settings
@@ -37,3 +39,12 @@ class Mapping(Settings):
     time_format: str | None = None
     declined: tuple[str, ...] = ()
     """The roles that the user left empty on purpose, which no well-known name may fill."""
+    gap_rule: Literal["given", "fitted", "per subscriber"] = "given"
+    """Where `max_gap` comes from. Reading under "per subscriber" gives each subscriber a gap of
+    its own, and a mapping that is "fitted": its `max_gap` is the usual one among them."""
+    rnti_with_cell: bool = False
+    """Whether every RNTI is named cell/RNTI. Older runs name so only those that cells share."""
+
+    def for_training(self) -> Self:
+        """A fitted `max_gap` follows from all subscribers, so no training may depend on it."""
+        return self.changed(gap_rule="per subscriber") if self.gap_rule == "fitted" else self

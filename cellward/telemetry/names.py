@@ -76,6 +76,10 @@ def may_name_subscribers(name: str) -> bool:
     return is_identifier(name) and not _NETWORK.search(key(name))
 
 
+def is_rnti(name: str | None) -> bool:
+    return key(name or "").endswith("rnti")
+
+
 def is_label(name: str) -> bool:
     return bool(_LABEL.search(key(name)))
 

@@ -61,7 +61,7 @@ def from_rows(
     """Finish what `parse_rows` began under `mapping`, which is `columns` or was settled by them."""
     settling = isinstance(columns, Columns)
     _refuse_empty(rows, mapping, origin, each=settling and bool(columns.features))
-    telemetry = clean(rows, mapping, notes, fit_gap=settling and columns.max_gap is None)
+    telemetry = clean(rows, mapping, notes)
     return _without_unfounded_labels(telemetry, origin, settling=settling)
 
 

@@ -65,6 +65,8 @@ def settle(source: Source, columns: Columns) -> Mapping:
         max_gap=columns.max_gap or 1.0,
         time_format=columns.time_format,
         declined=declined,
+        gap_rule="given" if columns.max_gap else "per subscriber",
+        rnti_with_cell=True,
     )
 
 
@@ -170,7 +172,7 @@ def _refuse_overlooked_entity(
         and not _mostly(text, _DATE)
         and (
             names.may_name_subscribers(name)
-            or names.key(name).endswith("rnti")
+            or names.is_rnti(name)
             or not _mostly(text, rf"{_STARTS_AS_NUMBER}|(?i)^(true|false)$")
         )
     ]

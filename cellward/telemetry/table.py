@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from cellward.arrays import Flags, Floats, Indices
+from cellward.arrays import Doubles, Flags, Floats, Indices
 from cellward.telemetry.mapping import Mapping
 
 
@@ -29,7 +29,9 @@ class Telemetry:
     notes: dict[str, int]
     """How many rows or cells were dropped or mended, by reason: "{count} {reason}"."""
     kind: Indices | None = None
-    """(rows,) the kind of attack, 0 for none, if the table tells kinds apart."""
+    """(rows,) the kind of attack, 0 for none or unknown, if the table tells kinds apart."""
+    gaps: Doubles | None = None
+    """(subscribers,) seconds that take the place of `mapping.max_gap`, if each has its own."""
 
     def take(self, rows: Flags) -> "Telemetry":
         """The rows where `rows`, of shape (rows,), is True. `subscribers` and `cells` stay."""

@@ -2,9 +2,18 @@
 
 import numpy as np
 
-from cellward.arrays import Flags, Indices
+from cellward.arrays import Doubles, Flags, Indices
 from cellward.errors import CellwardError
 from cellward.telemetry.table import Telemetry
+
+
+def follows(subscriber: Indices, time: Indices, max_gap: float | Doubles) -> Flags:
+    """(rows - 1,) whether the next of the sorted (rows,) is the same subscriber's, without a gap.
+
+    `max_gap` is in seconds: one for all, or of shape (subscribers,).
+    """
+    longest = (max_gap * 1e6)[subscriber[1:]] if isinstance(max_gap, np.ndarray) else max_gap * 1e6
+    return np.asarray((subscriber[1:] == subscriber[:-1]) & (np.diff(time) <= longest))
 
 
 def window_ends(
@@ -18,8 +27,8 @@ def window_ends(
     if window < 1:
         raise CellwardError("A window has at least one row: raise --window.")
     starts = np.ones(len(telemetry.time), dtype=bool)
-    starts[1:] = telemetry.subscriber[1:] != telemetry.subscriber[:-1]
-    starts[1:] |= np.diff(telemetry.time) > telemetry.mapping.max_gap * 1e6
+    gaps = telemetry.mapping.max_gap if telemetry.gaps is None else telemetry.gaps
+    starts[1:] = ~follows(telemetry.subscriber, telemetry.time, gaps)
     length = np.arange(1, len(starts) + 1)
     first = np.where(starts, length - 1, 0)
     if usable is not None:

@@ -74,6 +74,19 @@ def test_the_gap_tells_only_the_rough_sampling_interval(read, step, gap):
     assert read("time,x\n" + "".join(f"{n * step},1\n" for n in range(5))).mapping.max_gap == gap
 
 
+@pytest.mark.parametrize(
+    ("others", "slow"),
+    [([(0.05, 2000)], 0), ([(3600, 2)] * 9, 9)],
+    ids=["one fast device", "passers-by"],
+)
+def test_the_gap_for_scoring_is_that_of_the_usual_subscriber(read, others, slow):
+    devices = enumerate([(5, 30), *others])
+    rows = (f"{n * step:.2f},{who},1\n" for who, (step, count) in devices for n in range(count))
+    telemetry = read("time,imsi,x\n" + "".join(rows))
+    assert telemetry.mapping.max_gap == 15
+    assert sum(count for note, count in telemetry.notes.items() if "too seldom" in note) == slow
+
+
 def test_rows_without_time_or_subscriber_are_counted(read):
     telemetry = read("time,imsi,x\n0,a,1\n,a,2\n5,,3\n,,\n")
     assert telemetry.values.tolist() == [[1]]

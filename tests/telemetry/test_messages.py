@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cellward.errors import CellwardError
-from cellward.telemetry.mapping import Columns
+from cellward.telemetry.mapping import Columns, Mapping
 from tests.telemetry.messages import read_messages
 
 
@@ -35,7 +35,7 @@ def srsran(time, *ues):
 def test_srsran_gives_a_row_for_each_ue(read):
     messages = [srsran(1.5), srsran(2.5, (1, 17921, 7), (1, 17922, 8)), srsran(3.5, (1, 17921, 9))]
     telemetry = read("\n\n".join(map(json.dumps, messages)), name="gnb.log")
-    assert (telemetry.mapping.profile, telemetry.subscribers) == ("srsran", ("17921", "17922"))
+    assert (telemetry.mapping.profile, telemetry.subscribers) == ("srsran", ("1/17921", "1/17922"))
     assert telemetry.values.tolist() == [[7, 1], [9, 1], [8, 1]]
     assert telemetry.time.tolist() == [2_500_000, 3_500_000, 2_500_000]
 
@@ -44,8 +44,14 @@ def test_one_rnti_in_two_cells_is_two_subscribers():
     assert stream(srsran(1, (1, 70, 7), (2, 70, 8), (2, 71, 9))).subscribers == (
         "1/70",
         "2/70",
-        "71",
+        "2/71",
     )
+
+
+def test_an_older_run_names_the_cell_only_where_two_cells_use_the_rnti(read):
+    table = "time,rnti,pci,x\n0,70,1,1\n0,70,2,1\n0,71,2,1\n"
+    stored = read(table).mapping.model_dump(exclude={"gap_rule", "rnti_with_cell"})
+    assert read(table, Mapping(**stored)).subscribers == ("1/70", "2/70", "71")
 
 
 def test_amarisoft_sums_traffic_over_carriers_and_keeps_the_primary_cell():

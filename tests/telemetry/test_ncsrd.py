@@ -55,6 +55,13 @@ def test_unknown_devices_are_never_silently_all_benign(read, labels):
     assert read(merged({OTHER: 0}, ())).attack is None
 
 
+def test_an_attack_of_unknown_kind_leaves_the_kinds_of_the_others(read):
+    telemetry = read(merged({A: 1, OTHER: 1}, ("attack", "malicious")))
+    assert telemetry.subscribers == (OTHER, A)
+    assert telemetry.attack.tolist() == [False, True, True] * 2
+    assert telemetry.kind.tolist() == [0, 0, 0, 0, 1, 5]
+
+
 def test_an_explicit_label_is_taken_as_it_stands(read):
     telemetry = read(merged({OTHER: 0}), label="attack")
     assert (telemetry.attack.tolist(), telemetry.kind) == ([False, True, True], None)

@@ -19,7 +19,7 @@ from cellward.edge.live.rings import Rows, merge, settle
 from cellward.edge.live.roll import Roll
 from cellward.telemetry.cleaning import counter_rates
 from cellward.telemetry.mapping import Mapping
-from cellward.telemetry.names import key
+from cellward.telemetry.names import is_rnti
 from cellward.telemetry.rows import feature_columns
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
@@ -82,15 +82,20 @@ class Tracker:
         return next(iter(self._watch.drifts), None)
 
     def named(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """An RNTI is unique only in its cell: any but the first cell to use it goes in the name."""
-        if not key(self._mapping.entity or "").endswith("rnti"):
+        """An RNTI is unique only in its cell, so it is named cell/RNTI, as in a file.
+
+        A subscriber that is tracked under a bare RNTI keeps that name until it leaves. Under an
+        older run's mapping, the first cell to use an RNTI gets the bare name too.
+        """
+        if not is_rnti(self._mapping.entity):
             return rows
         roll, names, first = self.roll, [], dict[str, str | None]()
         for rnti, cell in rows.select("entity", "cell").iter_rows():
             if rnti not in first:
                 slot = roll.slot.get(rnti)
                 known = None if slot is None else self._stored.facts["cell"][slot * self._room]
-                first[rnti] = cell if known is None else roll.cells[known]
+                newcomer = None if self._mapping.rnti_with_cell else cell
+                first[rnti] = newcomer if known is None else roll.cells[known]
             own = cell is None or (first[rnti] == cell and f"{cell}/{rnti}" not in roll.slot)
             names.append(rnti if own else f"{cell}/{rnti}")
         return rows.with_columns(entity=pl.Series(names, dtype=pl.String))

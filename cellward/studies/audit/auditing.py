@@ -40,7 +40,7 @@ def audit(
     groupings = [_grouping(data, judged, column) for column in by]
     if not by and 1 < len(judged.cells) <= fairness.MOST_GROUPS and judged.cell is not None:
         groupings = [fairness.Grouping("cell", judged.cells, judged.cell)]
-    training = None if train is None else read(train, run.record.mapping, progress)
+    training = None if train is None else read(train, run.record.mapping.for_training(), progress)
     bench = Bench.of(run, judged, training, effort)
     folder.mkdir(parents=True, exist_ok=True)
 

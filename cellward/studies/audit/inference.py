@@ -103,10 +103,11 @@ def _targets(bench: Bench) -> tuple[Telemetry, Flags, Indices]:
         owner, able = np.full(len(study.usable), -1), np.arange(len(ends))
         owner[ends[:, None] - np.arange(study.window)] = able[:, None]
     rows = np.isin(owner, bench.chance.permutation(able)[:_TARGETS])
-    target = np.unique(owner[rows], return_inverse=True)[1]
+    _, first, target = np.unique(owner[rows], return_index=True, return_inverse=True)
     names = tuple(map(str, range(target.max() + 1)))
-    own = replace(study.telemetry.take(rows), subscribers=names, subscriber=target)
-    return own, study.usable[rows], target
+    own = study.telemetry.take(rows)
+    gaps = None if own.gaps is None else own.gaps[own.subscriber[first]]
+    return replace(own, subscribers=names, subscriber=target, gaps=gaps), study.usable[rows], target
 
 
 def _gradients(bench: Bench, weights: Doubles, rows: Telemetry, usable: Flags) -> Doubles:

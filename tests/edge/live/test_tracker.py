@@ -178,6 +178,20 @@ def test_an_rnti_that_two_cells_use_is_two_subscribers():
     twins = Twins(table)
     twins.feed(table, 30)
     assert len(twins.tracker.roll.slot) == 2
+    assert twins.finish() == twins.expected
+
+
+def test_a_subscriber_that_was_stored_under_its_bare_rnti_goes_on():
+    table = traffic(9, subscribers=2).with_columns(cell="imsi", rnti=pl.lit("17")).drop("imsi")
+    twins, half = Twins(table), table.height // 2
+    present, twins.mapping = twins.mapping, twins.mapping.changed(rnti_with_cell=False)
+    twins.tracker = twins.fresh()
+    twins.feed(table[: half - 1], 30)
+    twins.mapping = present
+    twins.feed(table[half - 1 : half], 1, restart=True)
+    twins.feed(table[half:], 30)
+    assert len(twins.tracker.roll.slot) == 2
+    assert "17" in twins.tracker.roll.slot
     spans = [
         sorted((one.start, one.end) for one in found.values())
         for found in (twins.finish(), twins.expected)

@@ -1,0 +1,78 @@
+"""Tables that differ in one subscriber must give all others the same data to train on."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cellward
+from cellward.edge.holdout import benign, held_out
+from cellward.edge.source import Files
+from cellward.studies import dealing
+from cellward.studies.study import Study
+from cellward.telemetry.mapping import Columns
+from cellward.telemetry.reading import read_frame
+from cellward.telemetry.windows import window_ends
+
+WINDOW, START = 4, 1_700_000_000
+SCHEMA = {"time": float, "cell": str, "x": float, "rx_total": float, "label": int}
+
+
+def device(column, name, step, rows, cell="1", seed=0):
+    """Rows about `step` seconds apart, with pauses on both sides of three times that."""
+    chance = np.random.default_rng(seed)
+    pauses = step * chance.choice([1, 2.5, 7, 40], rows, p=[0.85, 0.05, 0.05, 0.05])
+    values = chance.uniform(0, 9, rows)
+    columns = START + pauses.cumsum(), [cell] * rows, values, values.cumsum(), values > 8.8
+    table = pl.DataFrame(dict(zip(SCHEMA, columns, strict=True))).cast(SCHEMA)
+    return table.with_columns(pl.lit(name).alias(column))
+
+
+def trained_on(telemetry):
+    """Each row with its subscriber's name, its edge, and its part in training."""
+    kept = held_out(telemetry, WINDOW)
+    ends = window_ends(telemetry, WINDOW, usable=benign(telemetry) & ~kept)
+    return telemetry.frame().with_columns(
+        held_out=kept,
+        ends_window=np.isin(np.arange(len(kept)), ends),
+        edge=dealing.by_subscriber(telemetry, None, "subscriber").edge,
+    )
+
+
+@given(
+    column=st.sampled_from(["imsi", "rnti"]),
+    steps=st.lists(st.sampled_from([1, 5, 60]), min_size=1, max_size=4),
+    step=st.sampled_from([0.001, 0.05, 1, 5, 3600]),
+    rows=st.sampled_from([1, 2, 60, 3000]),
+    cell=st.sampled_from(["0", "2", None]),
+)
+def test_one_subscriber_changes_nothing_that_another_trains_on(column, steps, step, rows, cell):
+    others = pl.concat(device(column, f"7{n}", own, 60, seed=n) for n, own in enumerate(steps))
+    # It comes first in the file and by name, or has a known RNTI in another cell.
+    added = device(column, "70" if column == "rnti" and cell else "0", step, rows, cell)
+    without = trained_on(telemetry := read_frame(others, Columns()))
+    assert without["ends_window"].any()
+    both = pl.concat([added, others])
+    for columns in Columns(), telemetry.mapping.for_training():
+        found = trained_on(read_frame(both, columns))
+        assert found.filter(pl.col("entity").is_in(telemetry.subscribers)).equals(without)
+
+
+@pytest.fixture
+def with_fast_device(tmp_path):
+    usual = (device("imsi", f"7{n}", 5, 40, seed=n) for n in range(100))
+    pl.concat([*usual, device("imsi", "0", 0.05, 10_000)]).write_csv(tmp_path / "data.csv")
+    return tmp_path / "data.csv"
+
+
+def test_one_fast_device_leaves_everybody_to_train_and_to_score(with_fast_device, tmp_path):
+    assert Study.divide(Files(files=[with_fast_device]).read(), WINDOW).subscribers == 101
+    run = cellward.train(with_fast_device, tmp_path / "run", window=WINDOW, rounds=1)
+    assert cellward.score(run, with_fast_device).frame()["entity"].n_unique() == 101
+
+
+def test_a_gap_that_is_given_holds_for_all_also_in_later_trainings(with_fast_device):
+    table = pl.read_csv(with_fast_device)
+    mapping = read_frame(table, Columns(max_gap=1)).mapping
+    assert Study.divide(read_frame(table, mapping.for_training()), WINDOW).subscribers == 1
