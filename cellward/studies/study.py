@@ -19,6 +19,7 @@ from cellward.errors import CellwardError
 from cellward.privacy.plan import FEWEST_SUBSCRIBERS, Budget, Plan
 from cellward.studies.dealing import Deal
 from cellward.studies.federation import federate, open_sites
+from cellward.telemetry.identifiers import require_permanent_identifier
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
 
@@ -65,7 +66,9 @@ class Study:
         return cls(telemetry, window, usable, subscribers, reference, quiet, loud)
 
     def unit_for(self, budget: Budget, *, private: bool) -> Budget:
-        """`budget`, if there are enough subscribers for it. Privacy is never weakened to fit."""
+        """`budget`, if the data has the subscribers for it. Privacy is never weakened to fit."""
+        if private and budget.unit == "subscriber":
+            require_permanent_identifier(self.telemetry.mapping)
         if budget.unit == "window" or self.subscribers >= FEWEST_SUBSCRIBERS:
             return budget
         if private:

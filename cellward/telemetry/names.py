@@ -42,6 +42,11 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def words(name: str) -> list[str]:
+    """The words and numbers of a name, in lower case."""
+    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def find(name: str, names: Sequence[str]) -> str | None:
     """The one of `names` that spells `name`. An exact spelling beats a loose one."""
     wanted = key(name)

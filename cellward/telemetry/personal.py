@@ -23,7 +23,7 @@ _NORTH, _EAST = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 
 def is_personal(name: str) -> bool:
     """Whether the name is that of a subscriber's, a device's or a connection's identifier."""
-    if _PERSONAL.search(names.key(name)) or _words(name)[-1:] == ["ip"]:
+    if _PERSONAL.search(names.key(name)) or names.words(name)[-1:] == ["ip"]:
         return True
     return names.is_identifier(name) and not _OF_THE_NETWORK.search(names.key(name))
 
@@ -38,7 +38,7 @@ def is_place(name: str) -> bool:
 
 
 def is_coordinate(name: str) -> bool:
-    return not {"latitude", "longitude", "lon", "lng"}.isdisjoint(_words(name))
+    return not {"latitude", "longitude", "lon", "lng"}.isdisjoint(names.words(name))
 
 
 def place_pairs(columns: Iterable[str]) -> list[tuple[str, str]]:
@@ -56,13 +56,9 @@ def place_pairs(columns: Iterable[str]) -> list[tuple[str, str]]:
     return pairs
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
 def _axis(name: str, spellings: set[str]) -> str | None:
     """What the name has in common with that of the other coordinate, if it is one."""
-    words = _words(name)
+    words = names.words(name)
     if spellings.isdisjoint(words) or not {"ms", "us", "bsr"}.isdisjoint(words):
         return None
     return " ".join("*" if word in spellings else word for word in words)

@@ -20,6 +20,7 @@ from cellward.studies.comparison import Judge
 from cellward.studies.dealing import Deal
 from cellward.studies.run import Run, unfitted
 from cellward.studies.study import Study
+from cellward.telemetry.identifiers import is_permanent
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import window_ends
 
@@ -68,8 +69,9 @@ class Bench:
     @property
     def budget(self) -> Budget:
         """The run's; for a run without privacy, the default that it could have had."""
-        few = self.study.subscribers < FEWEST_SUBSCRIBERS
-        return self.run.record.budget or Budget(unit="window" if few else "subscriber")
+        record = self.run.record
+        people = self.study.subscribers >= FEWEST_SUBSCRIBERS and is_permanent(record.mapping)
+        return record.budget or Budget(unit="subscriber" if people else "window")
 
     def afford(self, count: int, least: int = 2) -> int:
         """`count` at this effort. A model much larger than the default gets fewer."""
