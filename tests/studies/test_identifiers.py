@@ -7,6 +7,7 @@ from cellward import CellwardError
 from cellward.privacy.plan import Budget
 from cellward.studies.comparison import compare
 from cellward.studies.study import Study
+from cellward.studies.threats import train_threats
 from cellward.studies.tuning import tune
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.reading import read_frame
@@ -80,3 +81,9 @@ def test_a_later_file_cannot_bring_subscribers_that_the_first_did_not_name(phone
 def test_rntis_train_where_nothing_is_claimed_per_subscriber(phone, tmp_path, options, claim):
     run = cellward.train(phone, tmp_path / "run", window=6, rounds=1, **options)
     assert claim in run.record.privacy
+
+
+def test_threats_are_not_learnt_with_an_epsilon_per_rnti(phone, tmp_path):
+    run = cellward.train(phone, tmp_path / "run", window=6, rounds=1, privacy_unit="window")
+    with pytest.raises(CellwardError, match=WAY_FORWARD):
+        train_threats(run, phone, epsilon=100)

@@ -7,13 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cellward
+from cellward import CellwardError
 from cellward.edge.holdout import benign, held_out
+from cellward.edge.live.settings import Live
+from cellward.edge.service import EdgeSettings
 from cellward.edge.source import Files
 from cellward.studies import dealing
+from cellward.studies.loopback import LoopbackFederation
 from cellward.studies.study import Study
+from cellward.studies.threats import train_threats
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.reading import read_frame
 from cellward.telemetry.windows import window_ends
+from cellward.threats.examples import OTHER
 
 WINDOW, START = 4, 1_700_000_000
 SCHEMA = {"time": float, "cell": str, "x": float, "rx_total": float, "label": int}
@@ -76,3 +82,35 @@ def test_a_gap_that_is_given_holds_for_all_also_in_later_trainings(with_fast_dev
     table = pl.read_csv(with_fast_device)
     mapping = read_frame(table, Columns(max_gap=1)).mapping
     assert Study.divide(read_frame(table, mapping.for_training()), WINDOW).subscribers == 1
+
+
+@pytest.fixture
+def one_slow_device():
+    """The last device's steps are longer than the gap that the others give."""
+    steps = enumerate([1] * 24 + [60])
+    return pl.concat(device("imsi", f"{n:02}", step, 200, seed=n) for n, step in steps)
+
+
+def test_threats_are_learnt_from_each_subscribers_own_windows(one_slow_device, tmp_path):
+    table = one_slow_device.with_columns(label=(pl.col("imsi") == "24").cast(int))
+    run = cellward.train(table, tmp_path / "run", window=WINDOW, rounds=1)
+    assert train_threats(run, table).examples[OTHER] > 20
+
+
+def test_the_services_of_a_study_train_on_the_same_windows(one_slow_device, tmp_path, monkeypatch):
+    def read_as_the_edges_would(federation, name):
+        edges = (federation.folder / edge.name for edge in federation.roster.of("edge"))
+        parts = [EdgeSettings.read(edge / "edge.toml").data.read() for edge in edges]
+        raise CellwardError(f"{sum(len(window_ends(part, WINDOW)) for part in parts)} windows")
+
+    monkeypatch.setattr(LoopbackFederation, "start", read_as_the_edges_would)
+    windows = len(window_ends(read_frame(one_slow_device, Columns()), WINDOW))
+    with pytest.raises(CellwardError, match=f"^{windows} windows"):
+        cellward.train(one_slow_device, tmp_path / "run", window=WINDOW, services="embedded")
+
+
+def test_a_stream_without_a_run_names_rntis_as_a_file_does():
+    columns = {"time": "time", "entity": "rnti", "features": ["x"], "max_gap": 15}
+    assert (
+        Live.checked(source="kafka://broker:9092/ue", columns=columns).mapping(None).rnti_with_cell
+    )
