@@ -1,6 +1,7 @@
 """What other users of the machine can read, under a umask that hides nothing."""
 
 import os
+import socket
 import stat
 from pathlib import Path
 
@@ -55,10 +56,11 @@ def test_a_file_that_others_could_read_is_private_once_replaced(trained, attacke
 
 
 @pytest.mark.parametrize("mode", [0o755, 0o1777])
-def test_an_edge_hides_its_state_in_a_folder_that_it_found_open(trained, tmp_path, kafka, mode):
+def test_an_edge_hides_its_state_in_a_folder_that_it_found_open(trained, tmp_path, mode):
     (state := tmp_path / "state").mkdir(mode)
-    live = {"source": f"kafka://{kafka.address()}/{kafka.topic()}", "run": str(trained.folder)}
-    with Replica(tmp_path, live=live):
+    silent = socket.create_server(("127.0.0.1", 0))
+    live = {"source": f"kafka://127.0.0.1:{silent.getsockname()[1]}/ue", "run": str(trained.folder)}
+    with silent, Replica(tmp_path, live=live):
         eventually((state / "alerts.lock").exists, "the edge's state")
         assert not list(readable(state))
     # A sticky folder, as /tmp, is for everybody and must stay so.

@@ -46,6 +46,7 @@ def trained_on(telemetry):
     )
 
 
+@pytest.mark.parametrize("under", ["flags", "a run"])
 @given(
     column=st.sampled_from(["imsi", "rnti"]),
     steps=st.lists(st.sampled_from([1, 5, 60]), min_size=1, max_size=4),
@@ -53,16 +54,17 @@ def trained_on(telemetry):
     rows=st.sampled_from([1, 2, 60, 3000]),
     cell=st.sampled_from(["0", "2", None]),
 )
-def test_one_subscriber_changes_nothing_that_another_trains_on(column, steps, step, rows, cell):
+def test_one_subscriber_changes_nothing_that_another_trains_on(
+    under, column, steps, step, rows, cell
+):
     others = pl.concat(device(column, f"7{n}", own, 60, seed=n) for n, own in enumerate(steps))
     # It comes first in the file and by name, or has a known RNTI in another cell.
     added = device(column, "70" if column == "rnti" and cell else "0", step, rows, cell)
     without = trained_on(telemetry := read_frame(others, Columns()))
     assert without["ends_window"].any()
-    both = pl.concat([added, others])
-    for columns in Columns(), telemetry.mapping.for_training():
-        found = trained_on(read_frame(both, columns))
-        assert found.filter(pl.col("entity").is_in(telemetry.subscribers)).equals(without)
+    columns = Columns() if under == "flags" else telemetry.mapping.for_training()
+    found = trained_on(read_frame(pl.concat([added, others]), columns))
+    assert found.filter(pl.col("entity").is_in(telemetry.subscribers)).equals(without)
 
 
 @pytest.fixture
