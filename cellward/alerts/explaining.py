@@ -12,8 +12,13 @@ from cellward.detector.model import Model
 from cellward.telemetry.table import Telemetry
 
 
-def explained(incidents: Sequence[Incident], telemetry: Telemetry, model: Model) -> list[Incident]:
-    """Each is explained by the one window that raised it, and stays as it is without that."""
+def explained(
+    incidents: Sequence[Incident], telemetry: Telemetry, model: Model, *, private: bool = False
+) -> list[Incident]:
+    """Each is explained by the one window that raised it, and stays as it is without that.
+
+    `private` says that `model` was trained with differential privacy.
+    """
     steps, result = model.architecture.window, list(incidents)
     rows = raising_rows(incidents, telemetry, steps)
     found = np.flatnonzero(rows >= 0)
@@ -24,6 +29,7 @@ def explained(incidents: Sequence[Incident], telemetry: Telemetry, model: Model)
             shares=dict(zip(model.features, shares.kpis.tolist(), strict=True)),
             activity=round(shares.activity, 4),
             steps=tuple(shares.steps.round(4).tolist()),
+            private=private,
         )
         cell = None if telemetry.cell is None else telemetry.cells[telemetry.cell[rows[index]]]
         known = result[index]

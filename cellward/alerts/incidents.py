@@ -17,13 +17,15 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 class Explanation(Settings):
     sentence: str
-    """In real units. It goes to every sink, so it names no subscriber."""
+    """In real units. It may go to sinks, so it names no subscriber."""
     shares: dict[str, float]
     """Each KPI's part of the score beyond `activity`; they add up to 1."""
     activity: float = 0
     """The part of the score that is due to being active, at any values."""
     steps: tuple[float, ...] = ()
     """The part of each sample of the window that raised the incident, oldest first."""
+    private: bool = False
+    """Whether the model behind it is known to be differentially private. Sinks get no other."""
 
     def of_whole(self) -> dict[str, float]:
         """The parts of the whole score: each KPI's, and that of being active."""

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -20,6 +19,7 @@ from cellward.alerts.listening import listening
 from cellward.alerts.nnwdaf.behaviour import Behaviours
 from cellward.alerts.nnwdaf.server import nnwdaf
 from cellward.alerts.nnwdaf.subscriptions import READER, Notifier, Subscriptions
+from cellward.alerts.pseudonyms import IncidentPseudonyms
 from cellward.alerts.records import WatchList
 from cellward.alerts.settings import AlertSettings, HttpSink, KafkaSink, WatchListFile
 from cellward.alerts.sinks.alertmanager import Alertmanager
@@ -29,10 +29,10 @@ from cellward.alerts.sinks.topic import Topic
 from cellward.alerts.sinks.webhook import Webhook
 from cellward.alerts.store import STORE, IncidentStore
 from cellward.errors import CellwardError
-from cellward.privacy.pseudonyms import Pseudonyms
 from cellward.privacy.secret import own_secret, read_secret
 
 API_TOKEN = "api.token"
+LOCK = "alerts.lock"
 PSEUDONYM_KEY = "pseudonym.key"
 TIDY_SECONDS = 5.0
 _log = logging.getLogger("cellward")
@@ -64,11 +64,9 @@ class _Duty:
         self, settings: AlertSettings, folder: Path, site: str, store: IncidentStore
     ) -> None:
         self._settings, self._folder, self._site, self._store = settings, folder, site, store
-        key, days = settings.pseudonym_key_file, settings.rotate_days
-        self._pseudonyms = Pseudonyms(
-            read_secret(key) if key else own_secret(folder / PSEUDONYM_KEY),
-            timedelta(days=days) if days else None,
-        )
+        file = settings.pseudonym_key_file
+        key = read_secret(file) if file else own_secret(folder / PSEUDONYM_KEY)
+        self._pseudonyms = IncidentPseudonyms(key, settings)
         self._lists = {
             one.name: Followed(one.file, partial(_with_lines, one))
             for one in settings.watch_lists
@@ -107,8 +105,9 @@ class _Duty:
     def _take_over(self) -> None:
         settings, store = self._settings, self._store
         with ExitStack() as held:
-            if not _locked(held.enter_context((self._folder / "alerts.lock").open("w"))):
+            if not _locked(held.enter_context((self._folder / LOCK).open("w"))):
                 return
+            self._pseudonyms.apply_rotation(store.database)
             sinks = {one.name: self._sink(one) for one in settings.sinks}
             if wanted := settings.api:
                 file, reader = wanted.token_file, wanted.read_token_file

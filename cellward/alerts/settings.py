@@ -112,6 +112,8 @@ class NnwdafSettings(Dialling):
     """CSV with the columns entity and supi. It is read again when it changes."""
     imsis: bool = False
     """The telemetry's identifiers are IMSIs, and may be sent as SUPIs."""
+    population: int | None = Field(default=None, ge=1)
+    """The nominal number of subscribers, for `ratio`. The true number stays at the edge."""
     exception: ExceptionId = "SUSPICION_OF_DDOS_ATTACK"
     exceptions: dict[str, ExceptionId] = Field(
         default={"benign surge": "UNEXPECTED_LARGE_RATE_FLOW"}
@@ -127,7 +129,14 @@ class AlertSettings(Settings):
     nnwdaf: NnwdafSettings | None = None
     pseudonym_key_file: Located | None = None
     """By default pseudonym.key beside the store, made on first use."""
-    rotate_days: float | None = Field(default=None, ge=1 / 24, le=3650)
+    rotate_days: float = Field(default=1, ge=0, le=3650)
+    """How long a subscriber keeps a pseudonym; 0 for ever."""
+
+    @model_validator(mode="after")
+    def _rotates_hourly_at_most(self) -> Self:
+        if 0 < self.rotate_days < 1 / 24:
+            raise ValueError("rotate_days must be an hour or more, or 0 for never")
+        return self
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -33,7 +33,8 @@ def join_campaign(db: Transaction, incident: Incident, rules: Rules) -> list[str
     ):
         return []
     times = [row["raised"] for row in loose]
-    new_id = "c" + hashlib.sha256(f"{min(times)} {incident.cell}".encode()).hexdigest()[:19]
+    second = min(times) // 10**6  # Sinks get the id, and no finer time of a member.
+    new_id = "c" + hashlib.sha256(f"{second} {incident.cell}".encode()).hexdigest()[:19]
     id = running["id"] if running else new_id
     db.execute(
         """INSERT INTO campaigns VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE

@@ -33,7 +33,9 @@ def test_by_default_a_sink_gets_nothing_that_names_the_subscriber(
     far = receiver()
     one = incident(
         cell="7",
-        explanation=Explanation(sentence="Uplink is 90 times the usual.", shares={"up": 1.0}),
+        explanation=Explanation(
+            sentence="Uplink is 90 times the usual.", shares={"up": 1.0}, private=True
+        ),
         threat=Threat(label="SYN flood", confidence=0.75),
     )
     lists = [{"name": "ministers", "subscribers": [one.entity]}]
@@ -43,7 +45,7 @@ def test_by_default_a_sink_gets_nothing_that_names_the_subscriber(
         eventually(lambda: sink(store).delivered == 2)
         reference = store.incident(one.id).reference
     sent = json.dumps(far.bodies)
-    assert all(word in sent for word in ("90 times", "SYN flood", "75", reference))
+    assert all(word in sent for word in ("90 times", "SYN flood", reference))
     assert not any(word in sent for word in (one.entity, one.id, "ministers", "anastasia", "Rang"))
 
 

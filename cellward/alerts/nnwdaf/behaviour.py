@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -14,14 +13,13 @@ from cellward.alerts.database import Database
 from cellward.alerts.followed import Followed
 from cellward.alerts.incidents import micros
 from cellward.alerts.nnwdaf.messages import AnalyticsType, Rejected, Reporting, Requirement, Target
+from cellward.alerts.pseudonyms import IncidentPseudonyms
 from cellward.alerts.records import SEVERITIES, Event, Severity, StoredIncident
 from cellward.alerts.settings import NnwdafSettings
-from cellward.privacy.pseudonyms import Pseudonyms
 
 Json = dict[str, Any]
 MAX_INCIDENTS = 50_000
 _REALM = "@cellward.invalid"
-_FRESH_STATUS = timedelta(minutes=5)
 _MOBILITY = {
     "UNEXPECTED_UE_LOCATION",
     "PING_PONG_ACROSS_CELLS",
@@ -62,7 +60,9 @@ class Interest:
 
 
 class Behaviours:
-    def __init__(self, settings: NnwdafSettings, database: Database, names: Pseudonyms) -> None:
+    def __init__(
+        self, settings: NnwdafSettings, database: Database, names: IncidentPseudonyms
+    ) -> None:
         self._settings, self._database, self._pseudonyms = settings, database, names
         self.supis = Followed(settings.supis, _supi_table) if settings.supis else None
 
@@ -125,12 +125,11 @@ class Behaviours:
             behaviour["supis"] = behaviour["supis"][: asked.maxSupiNbr]
         return behaviours[: asked.maxObjectNbr]
 
-    def _incidents(self, asked: Reporting) -> tuple[list[StoredIncident], int]:
-        """With the number of subscribers, which is known for the present only."""
+    def _incidents(self, asked: Reporting) -> tuple[list[StoredIncident], int | None]:
+        """With the nominal number of subscribers, which holds for the present only."""
         with self._database.reading() as db:
             if asked.startTs is None and asked.endTs is None:
-                live = (one for one in queries.replicas(db) if db.now - one.at < _FRESH_STATUS)
-                return queries.firing(db), sum(one.subscribers for one in live)
+                return queries.firing(db), self._settings.population
             found = queries.incidents_where(
                 db,
                 f"state != 'false_positive' AND last >= :since AND start <= :until"
@@ -140,7 +139,7 @@ class Behaviours:
             )
         if len(found) > MAX_INCIDENTS:
             raise Rejected(f"The period holds over {MAX_INCIDENTS:,} incidents: shorten it.")
-        return found, 0
+        return found, None
 
     def _exception(self, incident: StoredIncident) -> str:
         label = incident.threat.label if incident.threat else ""
@@ -152,7 +151,7 @@ class Behaviours:
         # An IMEI has 15 digits too, so only the operator can say that these are IMSIs.
         if self._settings.imsis and re.fullmatch(r"(imsi-)?[0-9]{5,15}", incident.entity):
             return f"imsi-{incident.entity.removeprefix('imsi-')}"
-        return f"nai-{self._pseudonyms.of(incident.entity, incident.start)}{_REALM}"
+        return f"nai-{self._pseudonyms.of(incident)}{_REALM}"
 
 
 def _level(severity: Severity) -> int:

@@ -90,5 +90,5 @@ def _described(subject: Subject) -> tuple[dict[str, str], dict[str, str]]:
     if subject.explanation:
         annotations["description"] = subject.explanation.sentence
     if subject.threat:
-        annotations["threat"] = f"{subject.threat.label} ({subject.threat.confidence:.0%})"
+        annotations["threat"] = subject.threat.label
     return labels, annotations

@@ -83,8 +83,6 @@ class _Author:
         )
         if incident.explanation:
             indicator["description"] = incident.explanation.sentence
-        if threat:
-            indicator["confidence"] = round(100 * threat.confidence)
         sighting = part(
             "sighting",
             sighting_of_ref=indicator["id"],

@@ -31,7 +31,9 @@ class Describer:
         try:
             if rows.height and (detector := self._detector()):
                 telemetry = as_telemetry([rows], self._mapping)
-                incidents = explained(incidents, telemetry, detector.model)
+                incidents = explained(
+                    incidents, telemetry, detector.model, private=detector.private
+                )
                 if time.monotonic() >= self._name_from:
                     if self._remote:
                         yield incidents

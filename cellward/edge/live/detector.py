@@ -15,6 +15,8 @@ from cellward.detector.threshold import Threshold
 class Detector:
     model: Model
     threshold: Threshold
+    private: bool = False
+    """Whether the model was trained with differential privacy."""
 
     @cached_property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from cellward.alerts.database import utc_now
 from cellward.alerts.drift import DRIFT
 from cellward.alerts.records import ReplicaStatus
 from cellward.alerts.store import IncidentStore
-from cellward.edge.keeper import CURRENT, current_model
+from cellward.edge.keeper import CURRENT, OWN, current_model
 from cellward.edge.live.detector import Detector
 from cellward.edge.live.health import DEAD_LETTERS, ROWS, Health
 from cellward.edge.live.tracker import CROWDED_OUT
@@ -43,7 +43,8 @@ class Choice:
         if stamp != self._stamp and (kept := current_model(self._state)):
             if kept.model.features != self._features:
                 raise CellwardError(f"The model in {pointer} reads other features: delete it.")
-            self._fitted, self._stamp = Detector(kept.model, kept.threshold), stamp
+            self._fitted = Detector(kept.model, kept.threshold, private=kept.version != OWN)
+            self._stamp = stamp
         if (chosen := self._fitted) is None:
             return
         if (applied := self._store.applied_threshold()) and applied.model == chosen.name:

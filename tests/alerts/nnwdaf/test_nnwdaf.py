@@ -14,10 +14,10 @@ from cellward.alerts.nnwdaf import subscriptions
 from cellward.alerts.nnwdaf.behaviour import Behaviours
 from cellward.alerts.nnwdaf.messages import Subscription
 from cellward.alerts.nnwdaf.server import ANALYTICS, SUBSCRIPTIONS
+from cellward.alerts.pseudonyms import IncidentPseudonyms
 from cellward.alerts.records import ReplicaStatus
-from cellward.alerts.settings import NnwdafSettings, Tls
+from cellward.alerts.settings import AlertSettings, NnwdafSettings, Tls
 from cellward.errors import CellwardError
-from cellward.privacy.pseudonyms import Pseudonyms
 
 DDOS = "SUSPICION_OF_DDOS_ATTACK"
 ANY = {"event": "ABNORMAL_BEHAVIOUR", "tgtUe": {"anyUe": True}, "exptAnaType": "COMMUN"}
@@ -86,8 +86,7 @@ def supi(incident):
 
 
 def test_every_message_conforms_to_3gpp(nwdaf, consumer, incident, eventually, conforms):
-    with nwdaf() as edge:
-        edge.store.report(ReplicaStatus(replica="a", at=datetime.now(UTC), subscribers=10))
+    with nwdaf(population=10) as edge:
         edge.store.record([incident(1)])
         members = {"notifCorrId": "c", "supportedFeatures": "3f", "evtReq": {"immRep": True}}
         created = edge.subscribe(ANY, {"event": "NF_LOAD"}, **members)
@@ -173,9 +172,8 @@ def test_supis_leave_only_by_the_operators_choice(nwdaf, incident, tmp_path):
 
 
 def test_analytics_give_the_present_or_a_past_period(nwdaf, incident):
-    with nwdaf(imsis=True) as edge:
+    with nwdaf(imsis=True, population=8) as edge:
         assert edge.analytics().status_code == 204
-        edge.store.report(ReplicaStatus(replica="a", at=datetime.now(UTC), subscribers=8))
         edge.store.record([incident(n, at=9000) for n in (1, 2, 3)], [incident(4)])
         edge.store.set_state([incident(3, at=9000).id], "false_positive", "ana")
         (now,) = edge.analytics().json()["abnorBehavrs"]
@@ -185,6 +183,15 @@ def test_analytics_give_the_present_or_a_past_period(nwdaf, incident):
         assert edge.analytics(**span).json()["abnorBehavrs"][0]["supis"] == [supi(incident(4))]
         future = edge.analytics(**span | {"endTs": "2999-01-01T00:00:00Z"})
         assert future.json()["cause"] == "BOTH_STAT_PRED_NOT_ALLOWED"
+
+
+def test_a_consumer_learns_neither_the_population_nor_a_lasting_pseudonym(nwdaf, incident):
+    with nwdaf() as edge:
+        edge.store.report(ReplicaStatus(replica="a", at=datetime.now(UTC), subscribers=8))
+        edge.store.record([incident(1), incident(1, at=9000), incident(1, at=86_400)])
+        (now,) = edge.analytics().json()["abnorBehavrs"]
+    assert "ratio" not in now
+    assert len(now["supis"]) == 2
 
 
 def test_only_http_2_with_a_certificate_of_the_cores_authority_is_served(nwdaf, dial, pki):
@@ -249,7 +256,7 @@ def test_requests_that_could_never_be_served_are_refused(nwdaf, monkeypatch):
 def timed(store, settings, consumer):
     """Subscribes, and returns the notifier with the book of subscriptions, on the test's clock."""
     core = NnwdafSettings(**settings, imsis=True)
-    behaviours = Behaviours(core, store.database, Pseudonyms("k" * 32))
+    behaviours = Behaviours(core, store.database, IncidentPseudonyms("k" * 32, AlertSettings()))
     book = subscriptions.Subscriptions(core, store.database, behaviours)
     with ExitStack() as stack:
 

@@ -105,7 +105,7 @@ def test_a_bundle_is_valid_stix_and_its_references_resolve(store, posted, incide
     for one in objects.values():
         assert {value for name, value in one.items() if name.endswith("_ref")} <= objects.keys()
         assert one.object_marking_refs == [stix2.TLP_AMBER.id]
-        assert one.type != "indicator" or one.confidence == 80
+        assert one.type != "indicator" or one.name.endswith("SYN flood")
 
 
 def test_a_false_positive_revokes_its_indicator_in_a_new_version(store, posted, incident, clock):
