@@ -5,7 +5,7 @@ import os
 import sqlite3
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -49,6 +49,8 @@ CREATE TABLE readers (
     name TEXT PRIMARY KEY, position INTEGER NOT NULL, delivered INTEGER NOT NULL DEFAULT 0,
     lost INTEGER NOT NULL DEFAULT 0, trouble TEXT);
 """
+
+_ID = ("file", "id")
 
 Clock = Callable[[], datetime]
 
@@ -131,6 +133,13 @@ class Database:
             db.now = self.clock()
             yield db
 
+    def identify(self, proposed: str) -> str:
+        """The id of this file, which is `proposed` if it had none."""
+        with self.writing() as db:
+            id = db.shelved(*_ID) or proposed
+            db.shelve(*_ID, id)
+        return id
+
     def _set_up(self) -> None:
         with self._connection() as db:
             if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
@@ -170,6 +179,21 @@ class Database:
         db.execute("PRAGMA foreign_keys = ON")
         db.execute("PRAGMA journal_size_limit = 67108864")
         return db
+
+
+def stored_id(path: Path) -> str | None:
+    """The id of the file that is at `path` now, if any. The file is neither made nor changed."""
+    if not (path.exists() and path.stat().st_size):
+        return None
+    try:
+        uri = f"{path.absolute().as_uri()}?mode=ro"
+        with closing(sqlite3.connect(uri, 30, uri=True, factory=Transaction)) as db:
+            has_table = db.execute("PRAGMA table_info(documents)").fetchall()
+            return db.shelved(*_ID) if has_table else None
+    except sqlite3.DatabaseError as error:
+        raise Unavailable(
+            f"The store {path} cannot be read ({error}): restore it from a backup."
+        ) from None
 
 
 def _close_all(connections: list[Transaction]) -> None:

@@ -100,7 +100,7 @@ class Checkpoints:
                 if stored.get(name, text := json.dumps(value)) != text:
                     raise CellwardError(
                         f"{state / FILE} was written with {name} = {stored[name]}: set that back, "
-                        "or stop every replica and delete that file alone."
+                        "or stop every replica and delete that file and stream.id."
                     )
                 db.shelve("layout", name, text)
 

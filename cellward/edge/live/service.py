@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from contextlib import closing
+from functools import partial
 
 from cellward.alerts.context import Context, context_of
 from cellward.alerts.incidents import Incident
@@ -21,6 +22,7 @@ from cellward.edge.live.masking import Mask
 from cellward.edge.live.parcels import Post
 from cellward.edge.live.pipeline import Pipeline
 from cellward.edge.live.settings import Live
+from cellward.edge.live.stores import record_losses, watch_stores
 from cellward.edge.live.watch import Choice, Reporter
 from cellward.edge.service import EdgeSettings
 from cellward.errors import CellwardError
@@ -41,6 +43,7 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
     mapping, kit = live.mapping(trained), _kit(settings)
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
     mask = Mask(live.anonymise, mapping, state) if live.anonymise else None
+    record_losses(state)
     checkpoints = Checkpoints(state, layout(live, mapping, mask))
     archive = Archive(checkpoints.database, mapping, live.keep)
     choice: Choice | None = None
@@ -61,6 +64,7 @@ def run_live_edge(settings: EdgeSettings, trained: Mapping | None, first: Detect
         silence = live.silence(mapping) + live.checkpoint_seconds
         leader = Leader(settings, kit, health, store, checkpoints, archive, post, silence)
         leader.try_to_lead()
+        health.repeat("check of the stores", partial(watch_stores, store, checkpoints.database), 2)
         health.repeat("election", leader.try_to_lead, 1)
         health.repeat("choice of a model", choice.refresh, 0.5)
         health.repeat("status report", Reporter(store, health, choice, leader.privacy).report, 2)
