@@ -20,7 +20,6 @@ from cellward.telemetry.streams.feed import Batch
 from cellward.telemetry.table import Telemetry
 
 KEY = "anonymise.key"
-_WITHHELD = "The message cannot be read. It may hold identifiers: find it by its offset."
 
 
 class Mask:
@@ -45,8 +44,7 @@ class Mask:
             changed[name] = masking.binned(rows[name], width).cast(rows[name].dtype)
         if self._prefix:
             changed["cell"] = masking.shortened(rows["cell"], self._prefix)
-        dead = [letter._replace(value=b"", reason=_WITHHELD) for letter in batch.dead]
-        return Batch(rows.with_columns(**changed), dead)
+        return Batch(rows.with_columns(**changed), [letter.redacted() for letter in batch.dead])
 
 
 def of_one_period(telemetry: Telemetry, rotation: timedelta | None, at: int) -> Telemetry:

@@ -82,7 +82,10 @@ class Post:
         return KafkaWriter(source.changed(name=name))
 
     def _letter(self, row: tuple[bytes, str, int, int]) -> Letter:
-        value, reason, partition, offset = row
+        letter = DeadLetter(*row)
+        value, reason, partition, offset = (
+            letter if self._live.dead_letter_bodies else letter.redacted()
+        )
         topic = self._live.source.name
         headers = {"reason": reason, "topic": topic, "partition": partition, "offset": offset}
         return Letter(value, None, [(name, str(text).encode()) for name, text in headers.items()])

@@ -45,6 +45,8 @@ class Live(Settings):
     """All messages of a subscriber are in one partition, so replicas can share the partitions."""
     session_seconds: float = Field(default=15, ge=1, le=1800)
     dead_letters: TopicName | None = None
+    dead_letter_bodies: bool = False
+    """Dead letters carry their message and quote from it, raw identifiers included."""
     copy_to: Annotated[Measurement, BeforeValidator(_from_url)] | None = None
     scores_to: Annotated[Measurement, BeforeValidator(_from_url)] | None = None
 
@@ -70,6 +72,8 @@ class Live(Settings):
             raise ValueError("source, copy_to and scores_to must differ")
         if self.dead_letters == self.source.name:
             raise ValueError("dead letters need a topic of their own")
+        if self.dead_letter_bodies and self.anonymise:
+            raise ValueError("dead_letter_bodies would undo anonymise: leave one of them out")
         return self
 
     def mapping(self, trained: Mapping | None) -> Mapping:

@@ -8,12 +8,33 @@ import polars as pl
 Position = dict[str, int]
 """Where a lane goes on. Only its feed knows what the entries mean."""
 
+_CAUSES = {
+    "not JSON": "The message is not JSON.",
+    "not a JSON object": "A record is not a JSON object.",
+    "not a plain number": "A feature is not a plain number.",
+    "thousands separator": "A number may have a thousands separator.",
+    "not a time": "A time is not a time of the expected form.",
+    "1970 and 2200": "A time is not between 1970 and 2200.",
+    "identifier": "An identifier is too long, or has lost digits.",
+    "not a label": "A label is not a label of a known form.",
+    "row has no": "A row has no time or no subscriber.",
+    "more than": "The message or its batch holds more than the edge reads.",
+}
+"""By a phrase of the parser's reason. Each text holds its phrase, so it may be redacted again."""
+
 
 class DeadLetter(NamedTuple):
+    """A message that could not be read. `reason` may quote from it."""
+
     value: bytes
     reason: str
     partition: int
     offset: int
+
+    def redacted(self) -> "DeadLetter":
+        """Without the message, and with one of a few fixed texts as its reason."""
+        causes = (text for mark, text in _CAUSES.items() if mark in self.reason)
+        return self._replace(value=b"", reason=next(causes, "The message cannot be read."))
 
 
 @dataclass(frozen=True)

@@ -154,6 +154,7 @@ def test_verdicts_give_calibration_their_windows_days_later(fill, network, check
         ({}, "name a run"),
         ({"run": "r", "columns": {"features": ["a"]}}, "the run decides"),
         ({"run": "r", "dead_letters": "in"}, "of their own"),
+        ({"run": "r", "dead_letter_bodies": True, "anonymise": {}}, "would undo"),
         ({"run": "r", "copy_to": "kafka://127.0.0.1:1/out"}, "copy_to"),
     ],
 )

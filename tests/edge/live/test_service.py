@@ -58,7 +58,10 @@ def test_kills_at_random_moments_lose_nothing_and_repeat_nothing(site, network, 
     source = f"kafka://{kafka.address()}/{kafka.topic(3)}"
     database = f"influxdb://{influxdb.address()}/{influxdb.database()}"
     outputs = {"copy_to": f"{database}/copy", "scores_to": f"{database}/scores"}
-    edge, chance = site.replica(source, keyed=True, **outputs), random.Random(0)
+    edge, chance = (
+        site.replica(source, keyed=True, dead_letter_bodies=True, **outputs),
+        random.Random(0),
+    )
     bad = [b"{not json", b'{"imeisv": "7", "_time": "soon"}', b'["' + b"x" * 5_000_000 + b'"]']
     topic = stream_at(source)
     with topic.producer(max_request_size=10**7) as producer:
@@ -217,3 +220,17 @@ def test_a_new_model_and_an_analysts_threshold_take_over_between_two_rows(
     assert np.array_equal(score[late], new.score(telemetry.values, ends[late]))
     assert alert[late].all()
     assert edge.count(WINDOWS) == len(ends)
+
+
+def test_an_edge_that_lost_its_incidents_says_so_and_goes_on_detecting(site, network, kafka):
+    source = f"kafka://{kafka.address()}/{kafka.topic()}"
+    edge = site.replica(source)
+    eventually(lambda: edge.count("cellward_lanes"), "the start")
+    edge.kill()
+    for file in site.state.glob("incidents.sqlite*"):
+        file.unlink()
+    edge.start()
+    site.play(network.rows, source)
+    site.assert_incidents_equal_those_of_score()
+    assert "incidents.sqlite was deleted" in edge.trouble()
+    assert "incidents.sqlite lost" in [notice.kind for notice in site.store.status().notices]
