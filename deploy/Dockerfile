@@ -50,15 +50,11 @@ CMD ["dashboard", "--help"]
 FROM base AS mp-spdz
 # Upstream's binary release: its URL, or the name of that file in the root of the checkout.
 ARG MPSPDZ=https://github.com/data61/MP-SPDZ/releases/download/v0.4.2/mp-spdz-0.4.2.tar.xz
-# ADD unpacks a local archive, but not one that it downloads.
-ADD ${MPSPDZ} /release/
-RUN cd /release \
-    && if [ -f *.tar.xz ]; then python -m tarfile --extract *.tar.xz; fi \
-    && cd mp-spdz-0.4.2 \
-    && mkdir /opt/mp-spdz \
-    && cp -r compile.py Compiler License.txt bin/*-license.txt \
-        bin/Linux-amd64/replicated-ring-party.x /opt/mp-spdz \
-    && chmod -R a+rX /opt/mp-spdz
+# Required: the SHA-256 of that archive.
+ARG MPSPDZ_SHA256
+# Not ADD, which would unpack a local archive before it is verified.
+COPY deploy/install-mp-spdz.sh mp-spdz-*.tar.xz /release/
+RUN cd /release && sh install-mp-spdz.sh "$MPSPDZ" "$MPSPDZ_SHA256" /opt/mp-spdz
 
 
 FROM base AS trustee

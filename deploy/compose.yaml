@@ -5,7 +5,7 @@ x-build: &build
   context: ..
   dockerfile: deploy/Dockerfile
   # Taken from the environment, where they are set.
-  args: [BASE, MPSPDZ, TORCH_INDEX]
+  args: [BASE, MPSPDZ, MPSPDZ_SHA256, TORCH_INDEX]
 
 x-confined: &confined
   read_only: true
