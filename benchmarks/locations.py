@@ -1,7 +1,9 @@
 """What location budgets cost and protect, on synthetic commuters. Usage: locations"""
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from cellward.arrays import Doubles, Indices
 from cellward.privacy import locations
 
 _PEOPLE, _ROWS = 1000, 288
@@ -27,3 +29,23 @@ def main(arguments: list[str]) -> None:
             f"| {epsilon:g} | {epsilon * reports:g} | {loss.mean():.1f} | "
             f"{np.quantile(loss, 0.95):.1f} | {locations.reidentified(true, released, owner):.0%} |"
         )
+    print("\n| Pseudonyms of each | Reports | ε per km, a report | Mean error (km) | Linked |")
+    print("|---|---|---|---|---|")
+    for count in (2, 12):
+        pseudonym = owner * count + step * count // _ROWS
+        for name, trace, (epsilon, reports) in (
+            ("Cut without regard to them", owner, (1.0, 5)),
+            ("Of their own", pseudonym, locations.divided(1, 5, count)),
+        ):
+            released = locations.blurred_traces(true, trace, epsilon, reports)
+            print(
+                f"| {count} | {name} | {epsilon:.2g} | "
+                f"{locations.distances(true, released).mean():.1f} | "
+                f"{_linked(released, step, _ROWS // count):.1%} |"
+            )
+
+
+def _linked(released: Doubles, step: Indices, rotation: int) -> float:
+    """The share whose first report after the row `rotation` is nearest to their own last one."""
+    nearest = KDTree(released[step == rotation - 1]).query(released[step == rotation])[1]
+    return float(np.mean(nearest == np.arange(_PEOPLE)))

@@ -30,7 +30,7 @@ def anonymize(
     ] = None,
     keep: Annotated[
         str | None,
-        Option(metavar="A,B", help="Neither identifiers nor places.", rich_help_panel=_COLUMNS),
+        Option(metavar="A,B", help="Not identifiers, cells or places.", rich_help_panel=_COLUMNS),
     ] = None,
     drop: Annotated[
         str | None, Option(metavar="A,B", help="To leave out.", rich_help_panel=_COLUMNS)
@@ -53,7 +53,8 @@ def anonymize(
         str | None, Option(metavar="COL=N,...", help="Keep N characters.", rich_help_panel=_CROWDS)
     ] = None,
     quasi: Annotated[
-        str | None, Option(metavar="A,B", help="More columns to check.", rich_help_panel=_CROWDS)
+        str | None,
+        Option(metavar="A,B", help="To check beside cells and the like.", rich_help_panel=_CROWDS),
     ] = None,
     k: Annotated[
         int | None,

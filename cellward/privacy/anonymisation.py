@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from cellward.settings import Located, Settings
 
 FILE = "anonymisation.json"
+DEFAULT_K = 5
 
 
 class Masking(Settings):
@@ -57,11 +58,12 @@ class Anonymisation(Masking):
     identifiers: tuple[str, ...] = ()
     """Columns to give pseudonyms, beside those that are recognised."""
     keep: tuple[str, ...] = ()
-    """Columns that only seem to hold identifiers or places."""
+    """Columns that only seem to hold identifiers, quasi-identifiers or places."""
     drop: tuple[str, ...] = ()
     quasi: tuple[str, ...] = ()
-    """Columns that may single someone out together. The generalised ones always count."""
-    k: int = Field(default=5, ge=1)
+    """Columns that may single someone out together, beside the generalised and recognised ones."""
+    k: int | None = Field(default=None, ge=1)
+    """By default `DEFAULT_K`, and no check of a table without quasi-identifiers."""
     suppress: bool = False
     """Leave out the rows that fail the k-anonymity check, in place of refusing the table."""
     locations: LocationBudget = LocationBudget()

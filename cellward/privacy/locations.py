@@ -49,23 +49,36 @@ def blurred_traces(places: Doubles, owner: Indices, epsilon: float, reports: int
     return blurred(places[starts + sizes // 2], epsilon).repeat(sizes, axis=0)
 
 
+def divided(epsilon: float, reports: int, parts: int) -> tuple[float, int]:
+    """The ε of a report and the reports of each part, if `parts` share `reports` at `epsilon`.
+
+    Each part needs a report of its own, so with too many parts the reports get noisier.
+    """
+    return epsilon * min(reports / parts, 1), max(reports // parts, 1)
+
+
 def distances(one: Doubles, other: Doubles) -> Doubles:
     """(rows,) km."""
     chord = np.linalg.norm(_points(one) - _points(other), axis=1)
     return np.asarray(2 * EARTH * np.arcsin(np.minimum(chord / 2, 1)))
 
 
-def reidentified(true: Doubles, released: Doubles, owner: Indices) -> float:
+def reidentified(
+    true: Doubles, released: Doubles, owner: Indices, trace: Indices | None = None
+) -> float:
     """The share of released traces that an attacker gives to the right subscriber.
 
     It knows where everyone was in the first half of their trace, averages each whole released
-    trace to wear down the noise, and picks the nearest.
+    trace to wear down the noise, and picks the nearest. The (rows,) ascending `trace` cuts a
+    subscriber's rows into several released traces, one for each pseudonym.
     """
+    trace = owner if trace is None else trace
     position, length = _along(owner)
     early = 2 * position < length
-    known, seen = _centres(true[early], owner[early]), _centres(released, owner)
+    known, seen = _centres(true[early], owner[early]), _centres(released, trace)
     # Subscribers at the very same place cannot be told apart, and would slow the tree down.
     spots, spot, crowd = np.unique(known, axis=0, return_inverse=True, return_counts=True)
+    spot = spot[np.unique(owner, return_inverse=True)[1][np.unique(trace, return_index=True)[1]]]
     return float(np.mean((KDTree(spots).query(seen)[1] == spot) / crowd[spot]))
 
 

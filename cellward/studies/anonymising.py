@@ -1,5 +1,6 @@
 """`anonymize`: a copy of a table without identifiers, small crowds or exact places."""
 
+import re
 import secrets
 from collections import Counter
 from contextlib import suppress
@@ -8,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from cellward.arrays import Doubles, Indices
 from cellward.errors import CellwardError
-from cellward.privacy import masking
-from cellward.privacy.anonymisation import Anonymisation
+from cellward.privacy import locations, masking
+from cellward.privacy.anonymisation import DEFAULT_K, Anonymisation
 from cellward.privacy.pseudonyms import Pseudonyms
 from cellward.privacy.secret import own_secret
-from cellward.studies.blurring import blurred_places
 from cellward.studies.data import Place, refuse_to_overwrite
 from cellward.studies.progress import SILENT, Progress
 from cellward.telemetry import names, ncsrd, personal, strays
@@ -25,6 +26,17 @@ from cellward.telemetry.profiles import NCSRD, recognise
 from cellward.telemetry.settling import require, well_known
 from cellward.telemetry.source import POSITION, Source
 from cellward.telemetry.writing import require_format, write_table
+
+_AREA = re.compile(
+    r"""
+    (cell\d+|serving|home|source|target|nr|lte|ue|ran|tac)?(  # as in cell_1_cell_id or ran_plmn
+        (cell|gnb|enb|gnodeb|enodeb|node|site|sector|beam)(id|identity|name|index)?
+        |ranid|pci|nci|eci|[en]?cgi|tac|tai|trackingarea(code)?|plmn(id)?
+        |zip(code)?|post(al)?code|city|district|region|country
+    )""",
+    re.VERBOSE,
+)
+"""The whole name of a cell or another area, in lower case and without punctuation."""
 
 
 def anonymize(
@@ -92,8 +104,10 @@ class _Copy:
         general = self._generalise(identifiers)
         self._rename([n for n in identifiers if n in self._columns and n not in general])
         self._parser.finish()
-        quasi = list(dict.fromkeys([*general, *self._named(*settings.quasi, written=True)]))
-        return self._crowded(pl.DataFrame(self._columns), quasi)
+        plain = (name for name in self._columns if name not in (*kept, *identifiers))
+        named = self._named(*settings.quasi, written=True)
+        quasi = dict.fromkeys([*general, *named, *filter(_is_quasi_identifier, plain)])
+        return self._crowded(pl.DataFrame(self._columns), list(quasi))
 
     def _named(self, *given: str, written: bool = False) -> list[str]:
         found = [name for one in given for name in require(self._source, one)]
@@ -172,24 +186,35 @@ class _Copy:
             self.facts["Words that stay"] = f"{', '.join(worded)}: --drop any that name people"
 
     def _blur(self, pairs: list[tuple[str, str]]) -> None:
+        """No report is shared by two pseudonyms, since it would link them."""
         budget = self._settings.locations
         if budget.reports < len(pairs):
             raise CellwardError(f"{len(pairs)} places a row need a larger --trace-epsilon.")
-        order = np.lexsort((self._times.to_numpy(), self._owner))
+        if not pairs:
+            return
+        period = masking.periods(self._times, self._settings.rotation)
+        pseudonym = masking.classes(pl.DataFrame({"owner": self._owner, "period": period}))
+        most = int(masking.crowd_sizes(self._owner, pseudonym).max())
+        epsilon, reports = locations.divided(budget.epsilon, budget.reports // len(pairs), most)
+        order = np.lexsort((self._times.to_numpy(), pseudonym))
         for pair in pairs:
             true = np.column_stack([self._parser.numbers(self._raw, name) for name in pair])
             if (np.abs(true) > (90, 360)).any():
                 raise CellwardError(f"{' and '.join(pair)} are not degrees: --drop or --keep them.")
-            released, self.facts[", ".join(pair)] = blurred_places(
-                true, self._owner, order, budget.epsilon, budget.reports // len(pairs)
-            )
+            released, rows = np.full_like(true, np.nan), order[np.isfinite(true[order]).all(1)]
+            outcome = "no row has both"
+            if len(rows):
+                true, trace = true[rows], pseudonym[rows]
+                released[rows] = seen = locations.blurred_traces(true, trace, epsilon, reports)
+                outcome = _error_and_risk(true, seen, self._owner[rows], trace)
+            self.facts[", ".join(pair)] = outcome
             for name, degrees in zip(pair, released.T, strict=True):
                 self._columns[name] = pl.Series(degrees, nan_to_null=True)
-        if pairs:
-            self.facts["Location privacy"] = (
-                f"ε = {budget.epsilon:g} per km for a report, and at most "
-                f"{budget.reports * budget.epsilon:g} per km for a subscriber's trace"
-            )
+        self.facts["Location privacy"] = (
+            f"ε = {epsilon:.3g} per km for a report, and at most "
+            f"{budget.reports * budget.epsilon:g} per km for a subscriber's trace"
+            + (f", which up to {most:,} pseudonyms share" if most > 1 else "")
+        )
 
     def _generalise(self, identifiers: list[str]) -> list[str]:
         done = []
@@ -229,21 +254,50 @@ class _Copy:
 
     def _crowded(self, table: pl.DataFrame, quasi: list[str]) -> pl.DataFrame:
         """The table, if k subscribers share each combination of the quasi-identifiers."""
-        if not quasi:
-            self.facts["k-anonymity"] = "not checked: no quasi-identifier was named"
+        if not quasi and self._settings.k is None:
+            self.facts["k-anonymity"] = "not checked: no quasi-identifier was found or named"
             return table
-        k, kind = self._settings.k, masking.classes(table[quasi])
+        k, over = self._settings.k or DEFAULT_K, ", ".join(quasi) or "the whole table"
+        one_device = self._settings.entity and not self._entity
+        if k > 1 and not (one_device or _lasts(self._entity)):
+            raise CellwardError(
+                f"k-anonymity over {over} counts subscribers, and no column is known to stay the "
+                "same when one reconnects: name one as --entity, or give up k-anonymity with --k 1."
+            )
+        kind = masking.classes(table[quasi]) if quasi else np.zeros_like(self._owner)
         sizes = masking.crowd_sizes(kind, self._owner)
         safe = sizes >= k
         if not (safe.all() or (safe.any() and self._settings.suppress)):
+            cures = ["--suppress these rows"] if safe.any() else []
+            if quasi:
+                cures.append("generalise those columns with --prefix or --bins, --drop them")
             raise CellwardError(
                 f"In {np.count_nonzero(~safe):,} of {len(safe):,} rows, fewer than {k} subscribers "
-                f"share the values of {', '.join(quasi)}: generalise more"
-                + (", or --suppress these rows." if safe.any() else ".")
+                f"share the values of {over}: {''.join(f'{cure}, or ' for cure in cures)}lower --k."
             )
         self.facts["k-anonymity"] = (
-            f"k = {sizes[safe].min():,} over {', '.join(quasi)}, with {np.count_nonzero(~safe):,} "
+            f"k = {sizes[safe].min():,} over {over}, with {np.count_nonzero(~safe):,} "
             f"rows left out; {masking.singled_out(kind[safe], self._owner[safe]):.1%} of the "
             "subscribers still have a set of combinations that is theirs alone"
         )
         return table.filter(safe)
+
+
+def _is_quasi_identifier(name: str) -> bool:
+    """Whether the name is that of a cell or another area, which others may know of a person."""
+    return names.is_site(name) or bool(_AREA.fullmatch(names.key(name)))
+
+
+def _lasts(entity: str | None) -> bool:
+    """Whether this column keeps its value when a subscriber reconnects."""
+    return entity is not None and not re.search(r"rnti$|(ran|enb|amf|mme)ueid$", names.key(entity))
+
+
+def _error_and_risk(true: Doubles, seen: Doubles, owner: Indices, trace: Indices) -> str:
+    """A line on (rows, 2) degrees before and after the noise, sorted by `owner` and `trace`."""
+    loss = locations.distances(true, seen)
+    noised, raw = (locations.reidentified(true, one, owner, trace) for one in (seen, true))
+    return (
+        f"moved {loss.mean():.2f} km on average, 95% within {np.quantile(loss, 0.95):.2f} km; "
+        f"an attacker re-identifies {noised:.1%} of the traces, and {raw:.1%} of the raw ones"
+    )

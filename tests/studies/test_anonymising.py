@@ -7,6 +7,7 @@ from cellward import CellwardError
 from cellward.cli.main import app
 from cellward.datasets.generator import write_network
 from cellward.datasets.scenario import Scenario
+from cellward.privacy import locations
 from cellward.privacy.anonymisation import Anonymisation, LocationBudget
 from cellward.studies.anonymising import anonymize
 from cellward.telemetry import ncsrd
@@ -174,7 +175,7 @@ def test_every_identifier_rotates_so_that_none_links_two_periods(copy):
 @pytest.mark.parametrize("ending", [".csv", ".csv.gz", ".parquet", ".jsonl"])
 def test_the_copy_reads_as_the_same_telemetry(tmp_path, ending):
     raw, out = tmp_path / "raw.csv", tmp_path / f"out{ending}"
-    write_network(Scenario(subscribers=12, minutes=3, attacks=("syn",)), raw)
+    write_network(Scenario(subscribers=60, minutes=3, attacks=("syn",)), raw)
     anonymize(raw, out)
     before, after = (read_telemetry([path], Columns()) for path in (raw, out))
     assert set(before.subscribers).isdisjoint(after.subscribers)
@@ -209,14 +210,73 @@ def test_a_prefix_and_coarse_times_generalise(copy):
     assert out["time"].n_unique() == 2
 
 
-def test_places_share_the_budget_of_a_trace_which_rotation_does_not_renew(copy):
+def test_places_share_the_budget_of_a_trace(copy):
     at = {name: pl.lit(38.0) for name in ("lat", "lon", "homeLatitude", "homeLongitude")}
     table = TABLE.with_columns(**at).with_columns(lon=pl.when(pl.col("up") > 0).then("lon"))
-    out = copy(table, rotation_hours=1, locations=LocationBudget(epsilon=0.1, trace_epsilon=0.6))
+    out = copy(table, locations=LocationBudget(epsilon=0.1, trace_epsilon=0.6))
     draws = out.group_by("up").agg(pl.struct("homeLatitude", "homeLongitude").n_unique().alias("n"))
     assert set(draws["n"]) == {3}
+    assert copy.facts["Location privacy"].startswith("ε = 0.1 per km")
     assert (out["lat"].cast(pl.Float64) - 38).abs().mean() > 0.03
     assert out["lat"].null_count() == 10
+
+
+@pytest.mark.parametrize(("hours", "draws", "epsilon"), [(48, 4, 1), (16, 4, 1), (1, 10, 0.5)])
+def test_pseudonyms_share_no_report_and_rotation_does_not_renew_the_budget(
+    copy, hours, draws, epsilon
+):
+    who, step = np.divmod(np.arange(2000), 10)
+    table = pl.DataFrame({"time": 6 * 3600 * step, "imsi": [f"{n:015}" for n in who], "up": who})
+    out = copy(table.with_columns(lat=38.0, lon=23.0), rotation_hours=hours)
+    reports = out.group_by("up", "lat", "lon").agg(pl.n_unique("imsi"))
+    assert reports["imsi"].max() == 1
+    assert reports["up"].value_counts()["count"].max() == draws
+    seen = reports.select("lat", "lon").cast(pl.Float64).to_numpy()
+    moved = locations.distances(np.tile((38.0, 23.0), (len(seen), 1)), seen)
+    assert moved.mean() == pytest.approx(locations.mean_distance(epsilon), rel=0.1)
+    assert copy.facts["Location privacy"].startswith(f"ε = {epsilon} per km")
+
+
+def test_the_attacker_may_give_several_pseudonyms_to_one_subscriber(copy):
+    copy(TABLE.with_columns(lat=pl.col("up"), lon=23.0), rotation_hours=24)
+    assert copy.facts["lat, lon"].endswith("100.0% of the traces, and 100.0% of the raw ones")
+
+
+@pytest.mark.parametrize("name", ["cell", "cell_1_cell_id", "PCI", "tac", "gNB-ID", "zip"])
+def test_nobody_is_left_alone_in_a_cell_by_default(copy, tmp_path, name):
+    table = TABLE.with_columns(pl.Series(name, np.where(WHO < 3, WHO, 77)))
+    with pytest.raises(CellwardError, match=f"In 30 of 200 rows.*{name}: --suppress.*--prefix"):
+        copy(table)
+    assert not (tmp_path / "out.csv").exists()
+    assert set(copy(table, suppress=True)[name]) == {"77"}
+    for cure in ({"drop": [name]}, {"keep": [name]}, {"bins": {name: 100}}, {"k": 1}):
+        assert copy(table, **cure).height == 200
+
+
+def test_the_readings_of_a_cell_are_no_quasi_identifiers(copy):
+    copy(TABLE.with_columns(cell_1_cell_id=7, cell_1_cqi=pl.Series(WHO), usage=pl.Series(WHO)))
+    assert copy.facts["k-anonymity"].startswith("k = 20 over cell_1_cell_id, with 0 rows")
+
+
+def test_the_rntis_of_one_phone_are_no_crowd(copy):
+    table = TABLE.select("time", "up", rnti=pl.Series(WHO + 70), pci=1)
+    with pytest.raises(CellwardError, match="reconnects: name one as --entity"):
+        copy(table)
+    assert copy(table, k=1).height == 200
+
+
+@pytest.mark.parametrize(("table", "k"), [(TABLE.with_columns(cell=WHO % 2), 11), (TABLE, 21)])
+def test_a_saved_k_holds_without_any_flag(tmp_path, monkeypatch, table, k):
+    monkeypatch.chdir(tmp_path)
+    table.write_csv("raw.csv")
+
+    def run(k):
+        Anonymisation(k=k).save(tmp_path / "saved.json")
+        words = ["anonymize", "raw.csv", "--out", "out.csv", "--settings", "saved.json"]
+        return CliRunner().invoke(app, words)
+
+    assert f"fewer than {k}" in str(run(k).exception)
+    assert f"k = {k - 1}" in run(k - 1).stdout
 
 
 @pytest.mark.parametrize(

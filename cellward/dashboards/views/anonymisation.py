@@ -6,7 +6,7 @@ from plotly.graph_objects import Figure
 
 from cellward.dashboards import charts, parts, session
 from cellward.dashboards.parts import Tile
-from cellward.privacy.anonymisation import FILE, Anonymisation, LocationBudget
+from cellward.privacy.anonymisation import DEFAULT_K, FILE, Anonymisation, LocationBudget
 from cellward.privacy.locations import mean_distance, radius
 from cellward.studies.workspace.opening import Workspace
 
@@ -42,7 +42,7 @@ def _chosen(saved: Anonymisation) -> Anonymisation:
     was = saved.locations
     epsilon = st.number_input("ε per km of one report", 0.01, 100.0, float(was.epsilon), 0.5)
     reports = st.number_input("Reports in a subscriber's trace", 1, value=was.reports)
-    k = st.number_input("Subscribers in the least crowd (k)", 1, value=saved.k)
+    k = st.number_input("Subscribers in the least crowd (k)", 1, value=saved.k or DEFAULT_K)
     hours = st.number_input(
         "Hours between new pseudonyms (0 for never)", 0, value=saved.rotation_hours or 0
     )
