@@ -33,7 +33,7 @@ IMSI = "001019876543210"
 GOOD = {"_time": 1_700_000_000, "imeisv": IMSI, "ul_bitrate": 1}
 BAD = {
     "not JSON": f'{{"imeisv": {IMSI}',
-    "not a JSON object": IMSI,
+    "not a JSON object": json.dumps(IMSI),
     "not a plain number": json.dumps(GOOD | {"ul_bitrate": f"imsi-{IMSI}"}),
     "not a time": json.dumps(GOOD | {"_time": f"imsi-{IMSI}"}),
     "identifier": json.dumps(GOOD | {"imeisv": f"{IMSI}.0"}),
