@@ -50,8 +50,6 @@ CREATE TABLE readers (
     lost INTEGER NOT NULL DEFAULT 0, trouble TEXT);
 """
 
-_ID = ("file", "id")
-
 Clock = Callable[[], datetime]
 
 
@@ -135,10 +133,14 @@ class Database:
 
     def identify(self, proposed: str) -> str:
         """The id of this file, which is `proposed` if it had none."""
+        # A write-ahead log that a crash left would lay its pages over any file in this one's
+        # place. So the id has a page of its own, which leaves the log at once.
         with self.writing() as db:
-            id = db.shelved(*_ID) or proposed
-            db.shelve(*_ID, id)
-        return id
+            db.execute("CREATE TABLE IF NOT EXISTS identity (id TEXT NOT NULL)")
+            db.execute("INSERT OR IGNORE INTO identity (rowid, id) VALUES (1, ?)", (proposed,))
+        with self._connection() as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            return str(db.execute("SELECT id FROM identity").fetchall()[0]["id"])
 
     def _set_up(self) -> None:
         with self._connection() as db:
@@ -187,13 +189,14 @@ def stored_id(path: Path) -> str | None:
         return None
     try:
         uri = f"{path.absolute().as_uri()}?mode=ro"
-        with closing(sqlite3.connect(uri, 30, uri=True, factory=Transaction)) as db:
-            has_table = db.execute("PRAGMA table_info(documents)").fetchall()
-            return db.shelved(*_ID) if has_table else None
-    except sqlite3.DatabaseError as error:
-        raise Unavailable(
-            f"The store {path} cannot be read ({error}): restore it from a backup."
-        ) from None
+        with closing(sqlite3.connect(uri, 30, uri=True)) as db:
+            if not db.execute("PRAGMA table_info(identity)").fetchall():
+                return None
+            return next((id for (id,) in db.execute("SELECT id FROM identity").fetchall()), None)
+    except sqlite3.OperationalError as error:
+        raise Unavailable(f"The store {path} cannot be used: {error}.") from None
+    except sqlite3.DatabaseError:  # It is damaged.
+        return None
 
 
 def _close_all(connections: list[Transaction]) -> None:

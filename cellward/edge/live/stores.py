@@ -60,9 +60,9 @@ def _is_lost(path: Path) -> bool:
 
 def _loss(path: Path) -> str:
     return (
-        f"{path} was deleted, emptied or replaced, so the edge's {_CONTENTS[path.name]} are lost: "
-        "stop the edge and restore its state folder from a backup, or, to go on without them, "
-        f"restart the edge and then delete {_id_file(path).name} in that folder."
+        f"{path} was deleted, emptied, damaged or replaced, so the edge's {_CONTENTS[path.name]} "
+        "are lost: stop the edge and restore its state folder from a backup, or, to go on without "
+        f"them, restart the edge and then delete {_id_file(path).name} in that folder."
     )
 
 

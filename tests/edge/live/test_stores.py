@@ -100,3 +100,14 @@ def test_the_stream_state_may_be_deleted_on_purpose_with_its_id(released):
         (released / name).unlink()
     assert check_stores(released) == STORE
     assert start(released) == ([], None)
+
+
+def test_the_log_that_a_crash_left_does_not_hide_a_replacement(released):
+    start(released)
+    store = IncidentStore(released / STORE)
+    store.raise_notice("drift", "Written to the log, as the edge's status always is.")
+    crashed = shutil.copytree(released, released.with_name("crashed"))
+    assert (crashed / f"{STORE}-wal").stat().st_size
+    replace_by_empty(crashed / STORE)
+    with pytest.raises(CellwardError, match=f"{STORE} was deleted"):
+        check_stores(crashed)
