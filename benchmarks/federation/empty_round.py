@@ -1,7 +1,8 @@
 """Wall time of a round without training, on three edges: Cellward's services against stock Flower.
 
 Both send a model down and get as many values back. Only Cellward's round also has TLS, the
-ledger, noise, the secure sum through three trustee processes and the audit logs.
+ledger, noise, the secure sum through three trustee processes, the audit logs, and replies that are
+padded to their default time.
 """
 
 import json
@@ -46,7 +47,8 @@ def _cellward(folder: Path) -> list[float]:
     features = [f"kpi_{number}" for number in range(8)]
     with LoopbackFederation(folder, _EDGES) as federation:
         for edge in _EDGES:
-            pl.DataFrame({name: [1] for name in features}).write_csv(folder / edge / "row.csv")
+            row = pl.DataFrame({name: [1] for name in ("imsi", *features)})
+            row.write_csv(folder / edge / "row.csv")
             data = {"files": ["row.csv"], "columns": {"features": features}}
             federation.configure(edge, data=data)
         training = {"features": features, "preset": "privateer", "recipe": {"rounds": _OWN_ROUNDS}}

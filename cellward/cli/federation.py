@@ -55,7 +55,11 @@ def edge(settings: SettingsFile, tethered: Tethered = False) -> None:
         run = Run.open(site.live.run)
         if not site.threats.enabled and (run.folder / THREATS).is_dir():
             site = site.changed(threats={"classifier": run.folder / THREATS})
-        run_live_edge(site, run.record.mapping, Detector(run.model, run.threshold))
+        run_live_edge(
+            site,
+            run.record.mapping,
+            Detector(run.model, run.threshold, run.record.budget is not None),
+        )
     else:
         run_live_edge(site, None, None)
 

@@ -1,11 +1,13 @@
-"""What `cellward doctor` checks for an edge: its aggregator, data, model and ledger."""
+"""What `cellward doctor` checks for an edge: its aggregator, data, model, stores and ledger."""
 
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 
 from flwr.common.constant import SYSTEM_TIME_TOLERANCE
 
 from cellward.edge.keeper import OWN, current_model
+from cellward.edge.live.stores import check_stores
 from cellward.edge.recovery import LEDGER, logged_total, spending_events
 from cellward.edge.service import EdgeSettings
 from cellward.errors import CellwardError
@@ -58,9 +60,13 @@ def own_checks(settings: EdgeSettings, trained: Mapping | None) -> Checks:
 
     def data() -> str:
         if settings.live:
-            return probe(settings.live.source, settings.live.mapping(trained))
+            mapping = settings.live.mapping(trained)
+            if not settings.detects_alone:
+                settings.policy.check_columns(mapping)
+            return probe(settings.live.source, mapping)
         assert settings.data
         telemetry = settings.data.read()
+        settings.policy.check_columns(telemetry.mapping)
         if not len(window_ends(telemetry, 2)):
             raise CellwardError("No two rows are close enough for a window: raise max_gap.")
         counts = f"{len(telemetry.time):,} rows, {len(telemetry.subscribers):,} subscribers"
@@ -72,4 +78,4 @@ def own_checks(settings: EdgeSettings, trained: Mapping | None) -> Checks:
             return f"{name}, with a threshold of {kept.threshold.value:.6g}"
         return "the run's" if trained else "none yet"
 
-    return [("data", data), ("model", model)]
+    return [("data", data), ("model", model), ("stores", partial(check_stores, settings.state))]

@@ -165,6 +165,7 @@ class Guard:
         data = self._data = None
         with self._padding.to(reply_times.of_pass()):
             rows = self._source.read()
+            self._policy.check_columns(rows.mapping)
             sample = SecretSample(order.sample, len(rows.subscribers)) if order.sample else None
             if sample:
                 rows = rows.take(sample.members[rows.subscriber])

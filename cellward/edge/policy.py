@@ -14,6 +14,8 @@ from cellward.privacy import accounting
 from cellward.privacy.balance import Limits
 from cellward.privacy.plan import Budget
 from cellward.settings import Settings
+from cellward.telemetry.identifiers import require_permanent_identifier
+from cellward.telemetry.mapping import Mapping
 
 # Gradients are clipped in single precision, in which far smaller norms lose their digits.
 _SMALLEST_CLIP = 1e-6
@@ -82,6 +84,12 @@ class Policy(Settings):
         _require(cost.epsilon(self.budget.delta) <= self.budget.epsilon, noise)
         if order.sample:
             _require(accounting.cost(order.sample).mu_squared < math.inf, noise)
+
+    def check_columns(self, mapping: Mapping) -> None:
+        """Raise, in words for the operator, unless the identifier can carry the budget's unit."""
+        if self.budget.unit == "subscriber":
+            window = 'policy.budget.unit = "window"'
+            require_permanent_identifier(mapping, entity="columns.entity", window=window)
 
     def check_size(self, architecture: Architecture) -> None:
         _require(architecture.size <= self.largest_model, f"at most {self.largest_model} weights")

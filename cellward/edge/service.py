@@ -61,7 +61,8 @@ def run_edge(settings: EdgeSettings) -> NoReturn:
     assert settings.data
     kit = Kit(settings)
     with open_journal(settings) as journal:
-        settings.data.read()  # Unusable data should stop the start, and not the first round.
+        # Unusable data should stop the start, and not the first round.
+        settings.policy.check_columns(settings.data.read().mapping)
         run_node(edge_app(settings, kit, journal, settings.data), kit, journal.report)
 
 

@@ -19,6 +19,7 @@ from cellward.studies.data import Place, refuse_to_overwrite
 from cellward.studies.progress import SILENT, Progress
 from cellward.telemetry import names, ncsrd, personal, strays
 from cellward.telemetry.formats import file_source, read_errors
+from cellward.telemetry.identifiers import is_permanent
 from cellward.telemetry.influx import pivoted
 from cellward.telemetry.mapping import NONE
 from cellward.telemetry.parsing import Parser
@@ -259,7 +260,7 @@ class _Copy:
             return table
         k, over = self._settings.k or DEFAULT_K, ", ".join(quasi) or "the whole table"
         one_device = self._settings.entity and not self._entity
-        if k > 1 and not (one_device or _lasts(self._entity)):
+        if k > 1 and not (one_device or is_permanent(self._entity)):
             raise CellwardError(
                 f"k-anonymity over {over} counts subscribers, and no column is known to stay the "
                 "same when one reconnects: name one as --entity, or give up k-anonymity with --k 1."
@@ -286,11 +287,6 @@ class _Copy:
 def _is_quasi_identifier(name: str) -> bool:
     """Whether the name is that of a cell or another area, which others may know of a person."""
     return names.is_site(name) or bool(_AREA.fullmatch(names.key(name)))
-
-
-def _lasts(entity: str | None) -> bool:
-    """Whether this column keeps its value when a subscriber reconnects."""
-    return entity is not None and not re.search(r"rnti$|(ran|enb|amf|mme)ueid$", names.key(entity))
 
 
 def _error_and_risk(true: Doubles, seen: Doubles, owner: Indices, trace: Indices) -> str:

@@ -87,7 +87,7 @@ def _set_up_edge(federation: LoopbackFederation, name: str, job: Job, own: Telem
         "cell": NONE,
         "features": job.features,
         "counters": [],
-        "max_gap": own.mapping.max_gap,
+        **({"max_gap": own.mapping.max_gap} if own.gaps is None else {}),
     }
     policy = {
         "budget": job.budget.model_dump(),

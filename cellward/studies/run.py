@@ -16,6 +16,7 @@ from cellward.errors import CellwardError
 from cellward.privacy.plan import Budget, describe
 from cellward.settings import Settings
 from cellward.studies.data import Place
+from cellward.telemetry.identifiers import is_permanent
 from cellward.telemetry.mapping import Mapping
 from cellward.telemetry.table import Telemetry
 
@@ -44,7 +45,11 @@ class Record(Settings):
     def privacy(self) -> str:
         if self.budget is None or self.epsilon is None:
             return "none: the model may reveal its training data"
-        return describe(self.epsilon, self.budget.delta, self.budget.unit, "in this training")
+        spent = describe(self.epsilon, self.budget.delta, self.budget.unit, "in this training")
+        mapping = self.mapping
+        if self.budget.unit == "window" or is_permanent(mapping.entity, mapping.profile):
+            return spent
+        return f"{spent}, but only per connection: its identifier changes when a device reconnects"
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,9 @@ class Scores:
         window = self.run.model.architecture.window
         threshold = self.run.threshold.value
         found = find_incidents(self.telemetry, self.ends, self._watched[0], threshold, window)
-        found = explained(found, self.telemetry, self.run.model)
+        found = explained(
+            found, self.telemetry, self.run.model, private=self.run.record.budget is not None
+        )
         if (folder := self.run.folder / THREATS).is_dir():
             found = named(found, self.telemetry, window, Classifier.load(folder))
         return found

@@ -22,6 +22,7 @@ from cellward.studies.data import Data, Place, read
 from cellward.studies.federation import embedded_grid
 from cellward.studies.progress import SILENT, Progress
 from cellward.studies.run import THREATS, Run, ledger_path
+from cellward.telemetry.identifiers import require_permanent_identifier
 from cellward.telemetry.table import Telemetry
 from cellward.threats.classifier import Classifier
 from cellward.threats.clusters import Cluster, as_classifier, fit_clusters
@@ -81,7 +82,9 @@ def train_threats(
         raise CellwardError(f"There is no store of incidents at {store}.")
     judged = list(judged_incidents(Desk(store))) if store.is_file() else []
 
-    telemetry = read(data, run.record.mapping, progress)
+    if budget and budget.unit == "subscriber":
+        require_permanent_identifier(run.record.mapping)
+    telemetry = read(data, run.record.mapping.for_training(), progress)
     progress.stage("Training")
     examples = gather(telemetry, run.model.architecture.window, judged, privacy_unit)
     with whole_folder(folder, replace=True) as draft:

@@ -23,13 +23,13 @@ _BASE_STATIONS = ("srsran", "amarisoft")
 """In these profiles a plain `ue` or `ue_id` is the base station's own number."""
 
 
-def is_permanent(mapping: Mapping) -> bool:
+def is_permanent(column: str | None, profile: str | None = None) -> bool:
     """Judged by the column's name. One that is not known to be temporary is trusted."""
-    if mapping.entity is None:
+    if column is None:
         return False
-    key = names.key(mapping.entity)
-    numbered = mapping.profile in _BASE_STATIONS and key in ("ue", "ueid")
-    return not (numbered or _TEMPORARY.search(key) or _WORDS & {*names.words(mapping.entity)})
+    key = names.key(column)
+    numbered = profile in _BASE_STATIONS and key in ("ue", "ueid")
+    return not (numbered or _TEMPORARY.search(key) or _WORDS & {*names.words(column)})
 
 
 def require_permanent_identifier(
@@ -39,7 +39,7 @@ def require_permanent_identifier(
 
     `entity` and `window` say how this caller's user names a column and chooses the other unit.
     """
-    if is_permanent(mapping):
+    if is_permanent(mapping.entity, mapping.profile):
         return
     cause = (
         f"{mapping.entity!r} changes when a device reconnects, so one person would count as many"

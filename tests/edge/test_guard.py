@@ -1,5 +1,7 @@
 """The edge's policy, and its budget for each period of the clock and for any 365 days."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -204,3 +206,14 @@ def test_a_sample_is_paid_for_once_covers_no_more_than_its_plan_and_is_lost_in_a
         sampled(rig, "one")
     sampled(rig.start(**SHARP, yearly_epsilon=1000), "one")
     assert year() == pytest.approx(2 * 0.17**-2)
+
+
+def test_an_edge_claims_no_epsilon_per_subscriber_for_rntis(rig):
+    rig.rows = rig.rows.rename({"imsi": "rnti"})
+    with pytest.raises(Refused, match="failed"):
+        rig.start().ask()
+    assert "policy.budget.unit" in rig.events("refused")[0]["reason"]
+    assert not rig.ledger.plans()
+    window = count(20).changed(plan=count(20).plan.changed(unit="window"))
+    shutil.rmtree(rig.state)
+    assert rig.start(budget={"unit": "window"}).ask(window) > 100

@@ -100,7 +100,7 @@ def test_an_untrained_model_with_another_window_or_loss_replaces_no_good_one(
 def test_a_good_model_with_another_window_does_replace_the_one_in_use(edge, trained):
     site, longer = edge(), trained.model.architecture.changed(window=14)
     site.offer(1, trained.model)
-    assert site.offer(2, replace(dulled(trained.model, 1), architecture=longer)) is None
+    assert site.offer(2, replace(trained.model, architecture=longer)) is None
     assert "worse than the one in use" in site.offer(3, dulled(trained.model, 0.5))
 
 

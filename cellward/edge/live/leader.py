@@ -112,6 +112,7 @@ class Leader:
 
         if sys.platform == "linux":  # There each thread has a priority, and scoring comes first.
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+        self.settings.policy.check_columns(self.archive.mapping)  # Detection goes on.
         self._app = self._app or edge_app(self.settings, kit, journal, self, judged)
         if self.archive.ready():
             run_node(self._app, kit, partial(self.health.report, "federation"))

@@ -85,6 +85,7 @@ class Live(Settings):
             known: dict[str, Any] = dict.fromkeys(("profile", *ROLES)) | {
                 "counters": counters,
                 "declined": (),
+                "rnti_with_cell": True,
             }
         else:
             known = dict(trained)
