@@ -49,7 +49,7 @@ class DurableRounds(Rounds):
         """For an edge that failed: when it is asked again, and how long that wait was."""
         self.cohort = self.summing.cohort
         """The fewest edges that the trustees will sum."""
-        self.counted: float | None = None
+        self.counted = 0.0
         """The mean of the edges' noisy counts."""
         self._rostered = set[str]()
         """The edges that all trustees know."""

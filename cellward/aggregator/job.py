@@ -44,6 +44,15 @@ class Job(Settings):
         """By each edge, if no round is aborted."""
         return 1 + self.recipe.rounds + PASSES * self.shared_threshold + self.importance
 
+    @property
+    def sample(self) -> Plan | None:
+        """As in an `Order`."""
+        return self.whole_plan() if self.sample_rate < 1 else None
+
+    def units(self, counted: float) -> float:
+        """In the whole federation, given the mean of the edges' noisy counts."""
+        return counted * self.edges / self.sample_rate
+
     def whole_plan(self) -> Plan:
         """One sum at one edge that costs as much as all of the training's releases there."""
         whole = self._one_sum(1)

@@ -74,7 +74,7 @@ class _Aggregator:
                     if all(version.training != name for version in self._store.versions()):
                         self._train(name)
                 except (CellwardError, OSError) as error:  # Such as a full disk, which may pass.
-                    self._journal.report(f"The training is interrupted. {error}")
+                    self._journal.report(f"The training has to wait. {error}")
                     again, pause = time.monotonic() + pause, min(2 * pause, LONGEST_PAUSE)
                 else:
                     ended.add(name)
@@ -128,8 +128,7 @@ class _Aggregator:
         if not checkpoints.begun():
             self._plan(rounds)
         job, earlier = checkpoints.job, checkpoints.model
-        rounds.started = checkpoints.started
-        rounds.sample = job.whole_plan() if job.sample_rate < 1 else None
+        rounds.started, rounds.sample = checkpoints.started, job.sample
         start = Model.load(self._store.folder(earlier)).weights if earlier else None
         try:
             serve(server_app(job, lambda _: rounds, stepped, shared.append, start), self._grid)
@@ -141,13 +140,13 @@ class _Aggregator:
         model = Model(job.features, job.architecture, latest[0].average)
         span = f"in this training, on top of model {earlier}" if earlier else "in this training"
         privacy, threshold = checkpoints.ledger.describe(span), next(iter(shared), None)
-        units = (rounds.counted or 0) * job.edges / job.sample_rate
+        units = job.units(rounds.counted)
         version = self._store.publish(model, name, latest[0].steps, privacy, threshold, units)
         shutil.rmtree(folder / "means")
-        with suppress(CellwardError):  # The last outlook stands if too few edges answer now.
-            self._enquire(rounds, time.time())
         journal.record("published", model=version.number, training=name, privacy=privacy)
         journal.report(None)
+        with suppress(CellwardError):  # The last outlook stands if too few edges answer now.
+            self._enquire(rounds, time.time())
 
     def _plan(self, rounds: DurableRounds) -> None:
         """Fix the training's plan, or raise why the edges cannot pay for all of it."""

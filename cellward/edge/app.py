@@ -8,8 +8,6 @@ from flwr.common.constant import ErrorCode
 from pydantic import ValidationError
 
 from cellward.detector.order import Order
-from cellward.edge.guard import Guard
-from cellward.edge.membership import Membership
 from cellward.edge.policy import OrderRefused
 from cellward.edge.site import Site
 from cellward.errors import CellwardError
@@ -29,23 +27,11 @@ def client_app(site: Site, contributor: Contributor) -> ClientApp:
         values = weighted(update, order.work.bound, order.summing, contributor.edge)
         return contributor.contribute(order.binding(weights), values)
 
-    return _answering(contribute)
+    return answering(contribute)
 
 
-def guarded_app(guard: Guard, membership: Membership, weight: float = 1.0) -> ClientApp:
-    """For a service. `weight` is the edge's private weight, for the rounds that have such."""
-
-    def contribute(message: Message) -> bytes:
-        order = Order.received(messages.unpack(message, "order"))
-        weights, contributor = messages.unpack(message, "weights"), membership.contributor()
-        update, total = guard.release(order, weights, messages.unpack(message, "attestations"))
-        values = weighted(update, order.work.bound, order.summing, contributor.edge, weight)
-        return contributor.contribute(order.binding(weights), values, membership.signed(total))
-
-    return _answering(contribute)
-
-
-def _answering(contribute: Callable[[Message], bytes]) -> ClientApp:
+def answering(contribute: Callable[[Message], bytes]) -> ClientApp:
+    """Replies to each order with its contribution, or with a reason that holds no data."""
     app = ClientApp()
 
     @app.train()

@@ -1,8 +1,10 @@
 """What stands between an aggregator that is not trusted and an edge's `Site`."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cellward.arrays import Floats
@@ -27,9 +29,10 @@ from cellward.privacy.sampling import SecretSample
 
 _CLOCK_SKEW_SECONDS = 300
 _GAUGES = {
-    "epsilon": ("since the start", "all_time_epsilon"),
-    "epsilon_year": ("in the last 365 days", "year_epsilon"),
-    "epsilon_period": ("in the current period", "period_epsilon"),
+    "epsilon": ("all_time_epsilon", "Spent per {} over all edges since the start."),
+    "epsilon_year": ("year_epsilon", "Spent per {} over all edges in the last 365 days."),
+    "epsilon_period": ("period_epsilon", "Spent per {} over all edges in the current period."),
+    "yearly_cap_left_ratio": ("year_left", "The unspent share of the cap per {} for 365 days."),
 }
 
 
@@ -69,11 +72,9 @@ class Guard:
         self._logged = logged_total(state, self._ledger, period_hours)
         """What the edge has spent, as the audit log last said."""
         self._catch_up([self._logged], "the audit log")
-        for name, (span, field) in _GAUGES.items():
-            gauge = journal.gauge(name, f"Spent per {policy.budget.unit} over all edges {span}.")
-            gauge.set_function(lambda field=field: getattr(self.balance(), field))  # type: ignore[misc]
-        left = journal.gauge("yearly_cap_left_ratio", "The unspent share of the 365 days' cap.")
-        left.set_function(lambda: self.balance().year_left)
+        for name, (field, meaning) in _GAUGES.items():
+            gauge = journal.gauge(name, meaning.format(policy.budget.unit))
+            gauge.set_function(partial(self._figure, field))
 
     def balance(self) -> Balance:
         """Of the current period."""
@@ -107,6 +108,13 @@ class Guard:
     def rest(self) -> None:
         """Let go of the rows. A further order reads them anew, as after a restart."""
         self._data = None
+
+    def _figure(self, field: str) -> float:
+        """Of the balance. A ledger that cannot be read must not take the other metrics with it."""
+        try:
+            return float(getattr(self.balance(), field))
+        except CellwardError:
+            return math.nan
 
     def _admit(self, order: Order, weights: bytes, attestations: bytes) -> None:
         if order.federation != self._membership.federation:
@@ -162,8 +170,8 @@ class Guard:
         data = self._data
         if data and data.key == key and not (data.sample and data.sample.expired):
             return data
-        data = self._data = None
         with self._padding.to(reply_times.of_pass()):
+            data = self._data = None
             rows = self._source.read()
             self._policy.check_columns(rows.mapping)
             sample = SecretSample(order.sample, len(rows.subscribers)) if order.sample else None

@@ -9,8 +9,9 @@ from pydantic import Field, ValidationError, model_validator
 
 from cellward.alerts.settings import AlertSettings
 from cellward.detector.offer import Offer
+from cellward.detector.order import Order
 from cellward.detector.terms import Enquiry
-from cellward.edge.app import guarded_app
+from cellward.edge.app import answering
 from cellward.edge.guard import Guard
 from cellward.edge.keeper import Check, Judged, Keeper
 from cellward.edge.live.settings import Live
@@ -25,6 +26,7 @@ from cellward.federation.fleet.node import run_node
 from cellward.federation.journal import Journal, open_journal
 from cellward.federation.kit import ROSTER, Kit, PartySettings
 from cellward.federation.roster import Role
+from cellward.mpc.weighting import weighted
 from cellward.threats.settings import ThreatSettings
 
 
@@ -78,8 +80,8 @@ def edge_app(
     if settings.check.shared_threshold and "tasks" not in policy.model_fields_set:
         policy = policy.changed(tasks=(*policy.tasks, "histogram"))
     guard = Guard(membership, policy, source, settings.period_hours, state, journal)
-    offers = Offers(Keeper(state, policy, settings.check, source, journal, judged))
-    app, version = guarded_app(guard, membership, settings.weight), 0
+    offers = Offers(Keeper(state, policy, settings.check, source, journal, judged), guard)
+    app = guarded_app(guard, membership, settings.weight)
 
     @app.query()
     def state_terms(message: Message, context: Context) -> Message:
@@ -88,15 +90,24 @@ def edge_app(
 
     @app.evaluate()
     def consider(message: Message, context: Context) -> Message:
-        nonlocal version
         try:
             offer = Offer.received(messages.unpack(message, "offer"))
-            if offer.version != version:  # A new model ends a training.
-                version = offer.version
-                guard.rest()
             offers.take(offer, messages.unpack(message, "weights"))
         except (CellwardError, ValidationError, OSError) as error:
             logging.getLogger("cellward").warning("An offer could not be taken: %s", error)
         return Message(RecordDict(), reply_to=message)
 
     return app
+
+
+def guarded_app(guard: Guard, membership: Membership, weight: float = 1.0) -> ClientApp:
+    """Answers orders through `guard`. `weight` is the edge's own, for rounds with private ones."""
+
+    def contribute(message: Message) -> bytes:
+        order = Order.received(messages.unpack(message, "order"))
+        weights, contributor = messages.unpack(message, "weights"), membership.contributor()
+        update, total = guard.release(order, weights, messages.unpack(message, "attestations"))
+        values = weighted(update, order.work.bound, order.summing, contributor.edge, weight)
+        return contributor.contribute(order.binding(weights), values, membership.signed(total))
+
+    return answering(contribute)

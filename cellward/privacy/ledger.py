@@ -223,7 +223,7 @@ class Ledger:
                         db.execute(statement)
                     db.execute("INSERT INTO budget VALUES (?)", (self.budget.model_dump_json(),))
                 elif version == 0:
-                    raise CellwardError(f"The ledger {self.path} is empty.")
+                    raise CellwardError(f"The ledger {self.path} is empty: restart its service.")
                 elif version > FORMAT:
                     raise CellwardError(f"{self.path} is not a ledger of format {FORMAT} or lower.")
                 if version < FORMAT:

@@ -58,6 +58,7 @@ class Comparison(Settings):
     def caption(self) -> str:
         return (
             f"Medians of {self.runs} runs, with the range of the first measure. "
+            "Each ε is that of one training, over all edges. "
             "Thresholds come from held-out benign training data. These figures are not private."
         )
 

@@ -29,7 +29,7 @@ def carry_out(job, ledger, period, subscribers):
     """Charge all of the job's releases, as an edge does."""
     count = job.count_order()
     train = job.train_order(count, subscribers * job.sample_rate / job.edges)
-    sample = SecretSample(job.whole_plan(), 0) if job.sample_rate < 1 else None
+    sample = job.sample and SecretSample(job.sample, 0)
     for work in (count, *[train] * job.recipe.rounds):
         plan = charged_plan(work, 3)
         amplified = sample.cost(plan) if sample else None

@@ -312,7 +312,8 @@ def north(study, tmp_path):
 
 
 def report(store, run):
-    privacy = {"unit": "subscriber", "epsilon_budget": 1, "epsilon_left": 0.25, "epsilon_total": 2}
+    privacy = {"unit": "subscriber", "epsilon_budget": 1, "epsilon_left": 1, "epsilon_total": 4}
+    privacy |= {"epsilon_year": 2.5, "epsilon_year_cap": 3, "year_left": 0.25}
     scoring = {"model": run.model.digest, "threshold": run.threshold.value, "lag_seconds": 7}
     store.report(ReplicaStatus(replica="one", at=datetime.now(UTC), **scoring, **privacy))
 

@@ -82,6 +82,7 @@ def test_the_doctor_notices_and_a_running_edge_mends_it_without_the_trustees(
     loss(rig.state, tmp_path / "copy")
     with pytest.raises(CellwardError, match="catches the ledger up"):
         examined(rig)
+    assert rig.journal.registry.get_sample_value("cellward_round") == 4
     assert rig.terms(clock.now).balance.total.of_year.terms == pytest.approx(spent.of_year.terms)
 
 

@@ -37,7 +37,7 @@ PHASES = {
         "on the list": (Trustee, "release"),
     },
     "aggregator": {
-        "before ordering": (Rounds, "replies"),
+        "before ordering": (Rounds, "send"),
         "while relaying": (RemoteTrustee, "accept"),
         "before the release": (RemoteTrustee, "release"),
         "before saving": (Checkpoints, "add"),

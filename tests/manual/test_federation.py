@@ -78,7 +78,7 @@ class Operator(Services):
         live = live.replace("[live]\n", "[live]\ncheckpoint_seconds = 0.5\nlateness_seconds = 1\n")
         path = self.folder / edge / "edge.toml"
         path.write_text(re.sub(r"(?s)\[data\].*?(?=\[policy\])", live + "\n", path.read_text()))
-        policy = {"budget": {"epsilon": EPSILON}, "reply_seconds": 0.01}
+        policy = {"budget": {"epsilon": EPSILON + 10}, "reply_seconds": 0.01}
         check = {"tolerance": 1, "blind_spot": 1e9}
         self.edit(edge, policy=policy, check=check)
         self.play(edge, "--minutes 21")
@@ -188,16 +188,28 @@ def test_an_edge_is_backed_up_upgraded_lost_and_restored(operator):
     shutil.rmtree(folder / "north")
     follow("federation.md#restore", folder)
     assert operator.incidents("north") == early
-    assert "restored, so it trains on data from" in follow("federation.md#check-a-party", folder)
+    assert "ε = 50 since the start" in follow("federation.md#check-a-party", folder)
     operator.launch("north")
     operator.until(lambda: operator.incidents("north") >= known, "the lost incidents")
     assert operator.holdings("north") == before
 
 
-def test_the_next_training_has_the_added_edge_and_not_the_restored_one(operator):
-    operator.stop("aggregator")
-    operator.train(budget={"epsilon": 1}, recipe={"rounds": 3})
-    operator.launch("aggregator")
-    operator.until(lambda: operator.events("aggregator", "published")[1:], "the second model")
-    assert operator.events("aggregator", "summed")[-1]["edges"] == ["east", "south", "west"]
-    assert "It was restored" in operator.events("north", "refused")[0]["reason"]
+def test_the_next_trainings_have_the_added_edge_and_one_whose_copy_has_forgotten_a_training(
+    operator,
+):
+    def train(number):
+        operator.stop("aggregator")
+        operator.train(budget={"epsilon": 1}, recipe={"rounds": 3}, label=str(number))
+        operator.launch("aggregator")
+        operator.until(lambda: operator.events("aggregator", "published")[number - 1 :], "a model")
+        assert operator.events("aggregator", "summed")[-1]["edges"] == ["east", *EDGES]
+
+    train(2)
+    operator.stop("north")
+    shutil.rmtree(operator.folder / "north")
+    follow("federation.md#restore", operator.folder)
+    operator.launch("north")
+    train(3)
+    assert len(operator.events("north", "ledger caught up")) == 1
+    north, south = (Ledger(operator.state(edge) / LEDGER).spent() for edge in EDGES[:2])
+    assert north == pytest.approx(south, rel=1e-9)

@@ -21,11 +21,11 @@ from cellward.detector.order import (
     ThreatOrder,
     TrainOrder,
 )
-from cellward.edge.app import guarded_app
 from cellward.edge.guard import Guard
 from cellward.edge.keeper import Check, Keeper
 from cellward.edge.membership import Attested
 from cellward.edge.policy import Policy
+from cellward.edge.service import guarded_app
 from cellward.federation import messages
 from cellward.federation.binding import Binding, Summing
 from cellward.federation.fleet.objects import put_together, take_apart

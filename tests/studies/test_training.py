@@ -4,12 +4,14 @@ import pytest
 
 import cellward
 from cellward import CellwardError
+from cellward.detector import presets
 from cellward.edge.holdout import benign, held_out
 from cellward.edge.site import Site, training_units
 from cellward.privacy.accounting import epsilon
 from cellward.privacy.ledger import Ledger
 from cellward.studies import dealing
 from cellward.studies.run import Run
+from cellward.studies.workspace.health import run_accounts
 from cellward.telemetry.mapping import Columns
 from cellward.telemetry.reading import read_telemetry
 
@@ -29,7 +31,10 @@ def ledgers(run):
 
 
 def test_the_default_is_epsilon_one_per_subscriber_over_three_edges(trained):
-    assert Run.open(trained.folder).record.privacy == "ε = 1 per subscriber (δ = 1e-05)"
+    assert (
+        Run.open(trained.folder).record.privacy
+        == "ε = 1 per subscriber (δ = 1e-05) over all edges in this training"
+    )
     assert [0.99 < ledger.spent() <= 1 for ledger in ledgers(trained)] == [True] * 3
 
 
@@ -67,7 +72,17 @@ def test_handover_counts_unless_subscribers_are_partitioned(train):
     plans = [plan for ledger in ledgers(roaming) for plan in ledger.plans()]
     assert 0.99 < epsilon(plans, 1e-5) == pytest.approx(roaming.record.epsilon)
     assert roaming.record.epsilon <= 1
+    assert [account.left for account in run_accounts(roaming)] == pytest.approx([0] * 3, abs=1e-3)
     assert ledgers(train(cell="cell", partition=True, overwrite=True))[0].spent() > 0.99
+
+
+def test_sampled_steps_spend_the_whole_budget_with_less_noise_than_the_renyi_bound_needs(
+    train, tmp_path
+):
+    preset = presets.preset("default", 3)
+    preset.changed(recipe=preset.recipe.changed(batch=20)).save(tmp_path / "preset.json")
+    run = train(preset=str(tmp_path / "preset.json"), rounds=30)
+    assert 0.99 < run.record.epsilon <= 1 < 0.95 * epsilon(ledgers(run)[0].plans(), 1e-5)
 
 
 def test_attack_rows_do_not_reach_the_model(train, make_table):

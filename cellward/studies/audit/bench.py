@@ -70,7 +70,8 @@ class Bench:
     def budget(self) -> Budget:
         """The run's; for a run without privacy, the default that it could have had."""
         record = self.run.record
-        people = self.study.subscribers >= FEWEST_SUBSCRIBERS and is_permanent(record.mapping)
+        permanent = is_permanent(record.mapping.entity, record.mapping.profile)
+        people = self.study.subscribers >= FEWEST_SUBSCRIBERS and permanent
         return record.budget or Budget(unit="subscriber" if people else "window")
 
     def afford(self, count: int, least: int = 2) -> int:
