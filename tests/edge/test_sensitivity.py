@@ -47,6 +47,7 @@ plans = st.fixed_dictionaries(
     }
 )
 borders = st.lists(st.floats(0, 100) | extreme, min_size=1, max_size=64)
+shuffled = st.permutations(np.geomspace(0.01, 1000, 64).tolist())
 points = st.tuples(signed, signed)
 FIELDS = {
     "count": {"window": st.just(WINDOW)},
@@ -58,7 +59,7 @@ FIELDS = {
     },
     "histogram": {
         "architecture": st.sampled_from(SHAPES),
-        "borders": borders.map(lambda some: sorted(set(some))) | borders,
+        "borders": borders.map(lambda some: sorted(set(some))) | borders | shuffled,
     },
     "importance": {"architecture": st.sampled_from(SHAPES)},
     "threats": {
@@ -73,13 +74,18 @@ FIELDS = {
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def network(target, own, attacks):
-    """Ordinary subscribers, one with huge values, and the `target` with its `own` rows."""
+def network(target, own, attacks, steady):
+    """Ordinary subscribers, one with huge values, and the `target` with its `own` rows.
+
+    The scores of `steady` ones hardly differ, which carries a search's state from one to the next.
+    """
     chance = np.random.default_rng(0)
     owner, step = np.divmod(np.arange(SUBSCRIBERS * ROWS), ROWS)
     values = chance.lognormal(owner[:, None] / 3, 1, (len(owner), 2)).astype(np.float32)
     attack = (owner % 7 == 0) & (step > 8)
-    values[owner == 5] = LARGEST
+    if steady:
+        values[:] = 1e3 + 10 * owner[:, None]
+    values[owner == 0] = LARGEST
     values[owner == target], attack[owner == target] = own, attacks
     names = tuple(map(str, range(SUBSCRIBERS)))
     return Telemetry(MAPPING, names, owner, step * 10**6, values, attack, (), None, {})
@@ -134,8 +140,9 @@ def test_one_unit_moves_a_sum_by_at_most_the_clip(task):
         target=st.integers(0, SUBSCRIBERS - 1),
         own=arrays(np.float32, (ROWS, 2), elements=kpi.map(np.float32)),
         attacks=arrays(bool, ROWS),
+        steady=st.booleans(),
     )
-    def holds(fields, unit, strength, seed, target, own, attacks):
+    def holds(fields, unit, strength, seed, target, own, attacks, steady):
         policy = Policy(budget=Budget(unit=unit, epsilon=100), tasks=get_args(Task), cohort=2)
         try:
             work = KINDS_OF_WORK[task](**fields | {"plan": fields["plan"] | {"unit": unit}})
@@ -152,7 +159,7 @@ def test_one_unit_moves_a_sum_by_at_most_the_clip(task):
             weights = np.where(
                 chance.random(shape.size) < seed / 9, hostile, shape.initial_weights(0)
             )
-        rows = network(target, own, attacks)
+        rows = network(target, own, attacks, steady)
         largest.append(moved(order, weights.astype("<f4").tobytes(), rows, target))
         assert largest[-1] <= 1 + 1e-6
 
