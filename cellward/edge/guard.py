@@ -24,7 +24,7 @@ from cellward.federation.counter import RoundCounter
 from cellward.federation.journal import Journal
 from cellward.privacy.balance import Balance, RunningTotal
 from cellward.privacy.ledger import Ledger
-from cellward.privacy.periods import period_at, period_suffix
+from cellward.privacy.periods import period_at, period_hours
 from cellward.privacy.sampling import SecretSample
 
 _CLOCK_SKEW_SECONDS = 300
@@ -53,23 +53,24 @@ class Guard:
         membership: Membership,
         policy: Policy,
         source: Source,
-        period_hours: int,
+        hours: int,
         state: Path,
         journal: Journal,
     ) -> None:
+        """`hours` is the length of a period."""
         self._membership, self._policy, self._source = membership, policy, source
-        self._hours, self._path, self._journal = period_hours, state / LEDGER, journal
+        self._hours, self._path, self._journal = hours, state / LEDGER, journal
         self._rounds = RoundCounter(state / "round.json")
         self._padding = Padding(policy.reply_seconds, journal)
         self._edges = membership.edges()
         self._data: _Snapshot | None = None
         self._open_ledger()
-        if any(not name.endswith(period_suffix(period_hours)) for name in self._ledger.periods()):
+        if any(period_hours(name) != hours for name in self._ledger.periods()):
             raise CellwardError(
                 f"{self._path} counts other periods, and the same time would be paid for "
                 "afresh: set period_hours back."
             )
-        self._logged = logged_total(state, self._ledger, period_hours)
+        self._logged = logged_total(state, self._ledger, hours)
         """What the edge has spent, as the audit log last said."""
         self._catch_up([self._logged], "the audit log")
         for name, (field, meaning) in _GAUGES.items():

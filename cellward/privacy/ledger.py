@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, date, datetime, timedelta
@@ -11,6 +12,7 @@ from cellward.errors import CellwardError
 from cellward.privacy import accounting
 from cellward.privacy.accounting import Cost
 from cellward.privacy.balance import YEAR_DAYS, Balance, Limits, RunningTotal, packed, unpacked
+from cellward.privacy.periods import period_at, period_hours
 from cellward.privacy.plan import Budget, Plan, describe
 
 FORMAT = 2
@@ -194,19 +196,26 @@ class Ledger:
         return Plan(unit=unit, clip=1, noise_multiplier=noise, sample_rate=rate, steps=steps)
 
     def _upgrade(self, db: sqlite3.Connection) -> None:
-        """From format 1, which knew nothing of other edges, and had no yearly cap."""
+        """From format 1, which knew no other edges and no year, and charged the rows' periods.
+
+        A release stays charged to those, and is charged to the period in which it was made too.
+        """
         for statement in _FORMAT_2:
             db.execute(statement)
         db.execute("INSERT INTO limits VALUES (?)", (self.limits.model_dump_json(),))
-        for table, name, rows in (
-            ("periods", "period", "releases JOIN charges ON release = id"),
-            ("days", "date(at)", "releases"),
+        rounds = Counter[tuple[str, str, float, float, int]]()
+        for at, periods, noise, rate, steps in db.execute(
+            "SELECT at, group_concat(period, char(10)), noise_multiplier, sample_rate, steps"
+            " FROM releases JOIN charges ON release = id GROUP BY id"
         ):
-            for key, rounds, *plan in db.execute(
-                f"SELECT {name}, count(*), noise_multiplier, sample_rate, sum(steps)"
-                f" FROM {rows} GROUP BY 1, 3, 4"
-            ).fetchall():
-                _add(db, table, key, rounds, accounting.cost(self._plan(*plan)) * self.limits.edges)
+            made, names = datetime.fromisoformat(at), set(periods.splitlines())
+            if hours := period_hours(periods):
+                names.add(period_at(made.timestamp(), hours))
+            rows = ("days", made.date().isoformat()), *(("periods", name) for name in names)
+            rounds.update((table, name, noise, rate, steps) for table, name in rows)
+        for (table, name, noise, rate, steps), times in rounds.items():
+            cost = accounting.cost(self._plan(noise, rate, steps))
+            _add(db, table, name, times, cost * (times * self.limits.edges))
 
     @contextmanager
     def _transaction(self, *, write: bool, create: bool = False) -> Iterator[sqlite3.Connection]:

@@ -29,6 +29,7 @@ from cellward.mpc.service import TrusteeSettings
 from cellward.privacy.accounting import epsilon
 from cellward.privacy.balance import Limits
 from cellward.privacy.ledger import BudgetSpent, Ledger
+from cellward.privacy.periods import period_at
 from cellward.privacy.plan import Plan
 from tests.formats.views import PERIODS, of_ledger, of_run, of_store
 
@@ -84,6 +85,7 @@ def test_the_ledger_is_read_as_it_is_and_counts_against_the_yearly_cap_once_upgr
     ledger = Ledger(path, old.budget, limits)
     assert (ledger.plans(), ledger.periods()) == (plans, periods)
     assert ledger.balance().year_epsilon == pytest.approx(epsilon(plans * 3, 1e-5))
+    assert ledger.spent(period_at(written, 24)) == pytest.approx(ledger.spent())
     with pytest.raises(BudgetSpent, match="any 365 days"):
         ledger.charge(plans[1], "count", ["a fresh period"])
 
