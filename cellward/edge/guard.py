@@ -1,10 +1,8 @@
 """What stands between an aggregator that is not trusted and an edge's `Site`."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from cellward.arrays import Floats
@@ -12,6 +10,7 @@ from cellward.detector import reply_times
 from cellward.detector.engine.interface import compile_kernels
 from cellward.detector.order import Order, charged_plan, planned_steps, window_of
 from cellward.detector.terms import Enquiry, Terms
+from cellward.edge.budget_metrics import BudgetMetrics
 from cellward.edge.holdout import benign, held_out
 from cellward.edge.membership import Membership
 from cellward.edge.padding import Padding
@@ -28,12 +27,6 @@ from cellward.privacy.periods import period_at, period_hours
 from cellward.privacy.sampling import SecretSample
 
 _CLOCK_SKEW_SECONDS = 300
-_GAUGES = {
-    "epsilon": ("all_time_epsilon", "Spent per {} over all edges since the start."),
-    "epsilon_year": ("year_epsilon", "Spent per {} over all edges in the last 365 days."),
-    "epsilon_period": ("period_epsilon", "Spent per {} over all edges in the current period."),
-    "yearly_cap_left_ratio": ("year_left", "The unspent share of the cap per {} for 365 days."),
-}
 
 
 @dataclass(frozen=True)
@@ -73,9 +66,7 @@ class Guard:
         self._logged = logged_total(state, self._ledger, hours)
         """What the edge has spent, as the audit log last said."""
         self._catch_up([self._logged], "the audit log")
-        for name, (field, meaning) in _GAUGES.items():
-            gauge = journal.gauge(name, meaning.format(policy.budget.unit))
-            gauge.set_function(partial(self._figure, field))
+        journal.registry.register(BudgetMetrics(self.balance))
 
     def balance(self) -> Balance:
         """Of the current period."""
@@ -109,13 +100,6 @@ class Guard:
     def rest(self) -> None:
         """Let go of the rows. A further order reads them anew, as after a restart."""
         self._data = None
-
-    def _figure(self, field: str) -> float:
-        """Of the balance. A ledger that cannot be read must not take the other metrics with it."""
-        try:
-            return float(getattr(self.balance(), field))
-        except CellwardError:
-            return math.nan
 
     def _admit(self, order: Order, weights: bytes, attestations: bytes) -> None:
         if order.federation != self._membership.federation:

@@ -60,7 +60,7 @@ class Archive:
         day = int(time.time() // 86_400).to_bytes(8)
         keyed = hashlib.blake2b(key=self._key, salt=day, digest_size=4)
         limit, chosen = int(self.keep.share * 2**32).to_bytes(4), []
-        for name in rows["entity"].unique():
+        for name in rows["entity"].unique().to_list():
             (lot := keyed.copy()).update(name.encode())
             if lot.digest() < limit:
                 chosen.append(name)
