@@ -1,6 +1,7 @@
 """What stands between an aggregator that is not trusted and an edge's `Site`."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ from cellward.errors import CellwardError
 from cellward.federation.counter import RoundCounter
 from cellward.federation.journal import Journal
 from cellward.privacy.balance import Balance, RunningTotal
-from cellward.privacy.ledger import Ledger
+from cellward.privacy.ledger import BudgetSpent, Ledger
 from cellward.privacy.periods import period_at, period_hours
 from cellward.privacy.sampling import SecretSample
 
@@ -57,6 +58,8 @@ class Guard:
         self._padding = Padding(policy.reply_seconds, journal)
         self._edges = membership.edges()
         self._data: _Snapshot | None = None
+        self._readings = Counter[str]()
+        """By period. The ledger does not count an order that is refused after the rows are read."""
         self._open_ledger()
         if any(period_hours(name) != hours for name in self._ledger.periods()):
             raise CellwardError(
@@ -155,6 +158,9 @@ class Guard:
         data = self._data
         if data and data.key == key and not (data.sample and data.sample.expired):
             return data
+        self._readings[period] += 1
+        if self._readings[period] > self._policy.most_rounds:
+            raise BudgetSpent("The rows were read as often as policy.most_rounds allows.")
         with self._padding.to(reply_times.of_pass()):
             data = self._data = None
             rows = self._source.read()

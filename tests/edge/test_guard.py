@@ -170,6 +170,13 @@ def test_orders_that_cost_next_to_nothing_are_limited_in_number(rig):
         rig.start(most_rounds=3).ask(count(1e9))
 
 
+def test_orders_that_are_refused_only_after_the_rows_are_read_are_limited_too(rig):
+    rig.start(most_rounds=2)
+    for training, reason in enumerate(["other features"] * 2 + ["budget spent"]):
+        with pytest.raises(Refused, match=reason):
+            rig.ask(training=str(training), features=("a", "b", "c"))
+
+
 def test_other_periods_cannot_buy_the_same_time_a_new_budget(rig):
     rig.start().ask()
     with pytest.raises(CellwardError, match="set period_hours back"):
