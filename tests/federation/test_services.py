@@ -14,6 +14,7 @@ from cellward.edge.service import EdgeSettings, run_edge
 from cellward.errors import CellwardError
 from cellward.federation.kit import ROSTER
 from cellward.privacy.ledger import Ledger
+from cellward.studies.workspace.health import aggregator_accounts
 from servers.replica import bearer
 from tests.federation.cluster import BUDGET, EDGES, POLICY, TRUSTEES, Cluster, eventually
 
@@ -91,6 +92,9 @@ def test_the_aggregator_is_told_how_many_trainings_are_left(cluster):
     printed = command("models", cluster.settings("aggregator")).output
     assert f"{left} training(s) left" in printed
     assert "over all edges in the last 365 days" in printed
+    (shown,) = aggregator_accounts(cluster.state("aggregator"))
+    most = max(Ledger(cluster.state(edge) / LEDGER).spent() for edge in EDGES)
+    assert (shown.spent, shown.total, shown.budget) == pytest.approx((most, most, 300))
 
 
 @pytest.mark.parametrize("name", ["aggregator", "trustee-1", "north"])

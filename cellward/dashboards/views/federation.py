@@ -9,7 +9,7 @@ from cellward.dashboards import charts, parts
 from cellward.dashboards.markup import badge, counted, render, when
 from cellward.dashboards.parts import Tile
 from cellward.studies.workspace.chronicle import ABORTED, DECLINED, REJECTED, TOOK_PART, Chronicle
-from cellward.studies.workspace.health import Account, health, in_plain_words
+from cellward.studies.workspace.health import Account, aggregator_accounts, health, in_plain_words
 from cellward.studies.workspace.opening import Workspace
 
 _ROUNDS, _LISTED = 120, 10
@@ -31,6 +31,8 @@ def show(workspace: Workspace) -> None:
     live = [account for entry in statuses.items() if (account := health(*entry).account)]
     parts.troubles(desks)
     with parts.errors_shown():
+        if not live and (aggregator := workspace.sources.aggregator):
+            live = aggregator_accounts(aggregator)
         chronicle = workspace.chronicle()
     _promise(workspace, chronicle, live)
     with parts.card("Rounds", f"Who took part in the last {_ROUNDS} at most."):
@@ -48,7 +50,7 @@ def show(workspace: Workspace) -> None:
         left,
         parts.card("Ledgers", "Over all edges. A spent budget stops training, never detection."),
     ):
-        _ledgers(live or workspace.accounts, periods=workspace.live)
+        _ledgers(live or workspace.accounts, periods=bool(live))
     with right, parts.card("Model versions"), parts.errors_shown():
         _models(workspace)
     with parts.card("What privacy and federation cost"), parts.errors_shown():
@@ -61,7 +63,7 @@ def _promise(workspace: Workspace, chronicle: Chronicle | None, live: Sequence[A
         spent, budget = promise
         scope = f"per {budget.unit} over all edges, with δ = {budget.delta:g}"
         tiles.append(Tile("Spent in this model's training", f"ε = {spent:.3g}", scope))
-        sentence = in_plain_words(spent, budget.unit)
+        sentence = in_plain_words(spent, budget.unit) + " That is for this training alone."
     elif workspace.run and workspace.run.record.budget is None:
         parts.notice(
             "The run was trained without privacy: its model may reveal its data.", "warning"

@@ -2,8 +2,10 @@
 
 import math
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
+from cellward.aggregator.planning import OUTLOOK, Outlook
 from cellward.alerts.drift import DRIFT
 from cellward.alerts.records import Notice, ReplicaStatus, Status
 from cellward.privacy.balance import YEAR_DAYS
@@ -11,6 +13,7 @@ from cellward.privacy.plan import Unit
 from cellward.studies.run import Run
 
 SILENT_AFTER = timedelta(minutes=2)
+_YEAR = f"in the last {YEAR_DAYS} days"
 
 
 class Account(NamedTuple):
@@ -74,8 +77,17 @@ def _account(edge: str, replica: ReplicaStatus) -> Account | None:
     cap, spent, left = replica.epsilon_year_cap, replica.epsilon_year, replica.year_left
     if replica.unit is None or cap is None or spent is None or left is None:
         return None
-    span = f"in the last {YEAR_DAYS} days"
-    return Account(edge, replica.unit, span, cap, spent, left, replica.epsilon_total or spent)
+    return Account(edge, replica.unit, _YEAR, cap, spent, left, replica.epsilon_total or spent)
+
+
+def aggregator_accounts(state: Path) -> list[Account]:
+    """That of the edge which has spent most, as the aggregator last heard; empty before that."""
+    if not (state / OUTLOOK).is_file():
+        return []
+    outlook = Outlook.load(state / OUTLOOK)
+    one, name = outlook.balance, f"Most spent, on {outlook.time:%Y-%m-%d}"
+    figures = one.limits.yearly_epsilon or math.inf, one.year_epsilon, one.year_left
+    return [Account(name, one.budget.unit, _YEAR, *figures, one.all_time_epsilon)]
 
 
 def run_accounts(run: Run) -> list[Account]:
