@@ -108,6 +108,7 @@ def show(folder: Path, kafka: Broker, influxdb: Database, say: Callable[[str], o
         for name in EDGES:
             keep = {"warmup_minutes": _QUIET_MINUTES - 0.5}
             live = sources[name] | {"columns": COLUMNS, "keep": keep, "checkpoint_seconds": 1}
+            live["group"] = live["source"]  # Another edge of this name may use the same broker.
             nnwdaf = {
                 "address": faces[name],
                 "callbacks": [consumer],

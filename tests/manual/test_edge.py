@@ -41,6 +41,7 @@ def test_an_edge_with_a_run_tells_its_webhook_of_a_flood(tmp_path, kafka, benign
     with receiver(heard, Tls()) as webhook, Services(tmp_path) as services:
         ours = {
             "kafka://127.0.0.1:9092/ue": f"kafka://{kafka.address()}/{tmp_path.name}{webhook[-5:]}",
+            '"north"': f'"north-{webhook[-5:]}"',  # It names the group, and the broker is shared.
             "127.0.0.1:9400": free_addresses(1)[0],
             "https://soc.example/hook": f"http://{webhook}/",
         }
