@@ -18,7 +18,7 @@ from cellward.edge.live.settings import Live
 from cellward.edge.membership import Membership
 from cellward.edge.offers import Offers
 from cellward.edge.policy import Policy
-from cellward.edge.source import Files, Source
+from cellward.edge.source import Files, FileSource, Source
 from cellward.errors import CellwardError
 from cellward.federation import messages
 from cellward.federation.binding import Weight
@@ -63,9 +63,9 @@ def run_edge(settings: EdgeSettings) -> NoReturn:
     assert settings.data
     kit = Kit(settings)
     with open_journal(settings) as journal:
-        # Unusable data should stop the start, and not the first round.
-        settings.policy.check_columns(settings.data.read().mapping)
-        run_node(edge_app(settings, kit, journal, settings.data), kit, journal.report)
+        source = FileSource(settings.data, journal)
+        settings.policy.check_columns(source.mapping)
+        run_node(edge_app(settings, kit, journal, source), kit, journal.report)
 
 
 def edge_app(

@@ -16,6 +16,7 @@ from cellward.telemetry.mapping import NONE, Mapping
 from cellward.telemetry.names import is_rnti
 from cellward.telemetry.parsing import LARGEST
 from cellward.telemetry.rows import feature_columns
+from cellward.telemetry.source import FAULTS
 from cellward.telemetry.table import Telemetry
 from cellward.telemetry.windows import follows
 
@@ -27,8 +28,10 @@ _SPREADSHEET_DAYS = 36_526e6, 73_051e6
 """The years 2000 to 2100 as a spreadsheet's day numbers, when misread as seconds, in µs."""
 
 
-def clean(rows: pl.DataFrame, mapping: Mapping, notes: Counter[str]) -> Telemetry:
-    """`rows` come from `parse_rows`."""
+def clean(
+    rows: pl.DataFrame, mapping: Mapping, notes: Counter[str], *, strict: bool = True
+) -> Telemetry:
+    """`rows` come from `parse_rows`. If `strict`, too many with one subscriber and time raise."""
     notes = notes.copy()
     if is_rnti(mapping.entity):
         rows = _tell_cells_apart(rows, notes, always=mapping.rnti_with_cell)
@@ -43,7 +46,7 @@ def clean(rows: pl.DataFrame, mapping: Mapping, notes: Counter[str]) -> Telemetr
 
     repeats = np.flatnonzero((np.diff(subscriber) == 0) & (np.diff(time) == 0)) + 1
     if len(repeats):
-        rows, order = _merge_duplicates(rows, order, repeats, mapping, notes)
+        rows, order = _merge_duplicates(rows, order, repeats, mapping, notes, strict=strict)
         subscriber, time = np.delete(subscriber, repeats), np.delete(time, repeats)
     usual, intervals = _sampling_intervals(subscriber, time, len(subscribers), notes)
     gaps = _gap_for(intervals) if mapping.gap_rule == "per subscriber" else None
@@ -125,7 +128,13 @@ def _tell_cells_apart(rows: pl.DataFrame, notes: Counter[str], *, always: bool) 
 
 
 def _merge_duplicates(
-    rows: pl.DataFrame, order: Indices, repeats: Indices, mapping: Mapping, notes: Counter[str]
+    rows: pl.DataFrame,
+    order: Indices,
+    repeats: Indices,
+    mapping: Mapping,
+    notes: Counter[str],
+    *,
+    strict: bool,
 ) -> tuple[pl.DataFrame, Indices]:
     """Make one row of those that share subscriber and time, whatever order they came in.
 
@@ -160,28 +169,32 @@ def _merge_duplicates(
     lost = rivals.height - merged.height
     notes["duplicate rows dropped"] -= lost
     notes["rows merged into another of the same subscriber and time"] += lost
-    _refuse_crowding(rivals, features, len(kept), one_device=mapping.entity is None)
+    if problem := _crowding(rivals, features, len(kept), one_device=mapping.entity is None):
+        if strict:
+            raise CellwardError(problem)
+        notes[FAULTS] += 1
     kept[merged["group"].to_numpy()] = rows.height + np.arange(merged.height)
     return pl.concat([rows, merged.select(rows.columns)]), kept
 
 
-def _refuse_crowding(
+def _crowding(
     rivals: pl.DataFrame, features: list[str], kept: int, *, one_device: bool
-) -> None:
+) -> str | None:
     """So many rival values are no handovers: a column is wrong, and merging would hide it."""
     rival_values = pl.max_horizontal(pl.col(features).drop_nulls().n_unique())
     reporter = ("group",) if one_device else ("group", "cell")
     lost = rivals.group_by(reporter).agg(lost=rival_values.clip(1) - 1)["lost"].sum()
     if one_device and lost > max(kept / 10, 1):
-        raise CellwardError(
+        return (
             f"{lost:,} rows share their time with another row: name the subscriber's column with "
             f"--entity, or give --time {NONE} to take one device's rows in order."
         )
     if lost > max(kept / 2, 10):
-        raise CellwardError(
+        return (
             f"{lost:,} rows share their subscriber and time with another row: "
             "check --entity and --time, and export one row for each, with times in full."
         )
+    return None
 
 
 def _sampling_intervals(

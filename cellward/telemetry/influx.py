@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from cellward.errors import CellwardError
 from cellward.telemetry.delimited import SEPARATORS, Header, parse_block
 from cellward.telemetry.names import find, key
-from cellward.telemetry.source import POSITION, Source, check_width, lazy_source
+from cellward.telemetry.source import FAULTS, POSITION, Source, check_width, lazy_source
 from cellward.telemetry.text import blocks
 
 _HEADER = rf'(?:"")?([{SEPARATORS}])[ "]*(?:result[ "]*\1[ "]*table|error\1reference)\b'
@@ -31,8 +32,11 @@ def annotated_source(path: Path, head: Sequence[str]) -> Source | None:
     return lazy_source(str(path), pl.concat(tables, how="diagonal").lazy(), "line")
 
 
-def pivoted(source: Source) -> Source:
-    """One row for each point, if the table has `_field` and `_value`; else the table itself."""
+def pivoted(source: Source, *, strict: bool = True) -> Source:
+    """One row for each point, if the table has `_field` and `_value`; else the table itself.
+
+    A second value of a point's field raises if `strict`, and otherwise is left out.
+    """
     field, value = (
         next((name for name in source.names if name.lower() == wanted), None)
         for wanted in ("_field", "_value")
@@ -48,16 +52,21 @@ def pivoted(source: Source) -> Source:
     check_width(long[field].n_unique(), source.origin)
     if not tags:
         raise CellwardError(f"{source.origin} has fields but no times: export the column _time.")
+    rows = long.height
     # Equal hashes are a cheap first test; the exact one takes several times the memory.
     if long.select(*tags, field).hash_rows().n_unique() < long.height:
         long = long.filter(pl.struct(*tags, field, value).is_first_distinct())
-        if (clashes := long.filter(~pl.struct(*tags, field).is_first_distinct())).height:
+        first, rows = pl.struct(*tags, field).is_first_distinct(), long.height
+        if strict and (clashes := long.filter(~first)).height:
             problem = "is a second value at one time: export one measurement, with its tags"
             position, name, second = clashes.select(POSITION, field, value).row(0)
             raise source.refusal(position, name, second, problem)
+        long = long.filter(first)
+    notes = {FAULTS: rows - long.height}
     long = long.with_columns(pl.col(POSITION).min().over(tags))
     wide = long.pivot(field, index=[*tags, POSITION], values=value)
-    return lazy_source(source.origin, wide.lazy(), f"point from {source.unit}")
+    points = lazy_source(source.origin, wide.lazy(), f"point from {source.unit}")
+    return replace(points, notes=notes)
 
 
 def _tables(path: Path, separator: str) -> Iterator[pl.DataFrame]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from cellward.errors import CellwardError
 from cellward.telemetry import names
-from cellward.telemetry.source import POSITION, Source
+from cellward.telemetry.source import FAULTS, POSITION, Source
 from cellward.telemetry.times import from_dates, from_epoch, in_form
 
 LARGEST = 1e18
@@ -91,8 +91,7 @@ class Parser:
             if day := names.day_beside(name, batch.columns):
                 dated = as_text(batch[day]) + " " + text
                 text = dated.zip_with(text.str.contains(_CLOCK_ONLY).fill_null(False), text)
-            if not (form and (times := in_form(text, form)).count()):
-                times = self._plain_times(batch, name, text)
+            times = self._text_times(batch, name, text, form)
             problem = (
                 f"is not a time of the form {form!r}: correct it or --time-format"
                 if form
@@ -143,6 +142,10 @@ class Parser:
         self._refuse(batch, name, labels.is_null() & text.is_not_null(), problem)
         return labels
 
+    def readable(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Those `rows` of the batch just read that have no bad value: all, since one raises."""
+        return rows
+
     def finish(self) -> None:
         """Refuse what only the table's other values could have settled, if they did not.
 
@@ -157,7 +160,11 @@ class Parser:
             if name not in self._says_benign:
                 raise refusal
 
-    def _plain_times(self, batch: pl.DataFrame, name: str, text: pl.Series) -> pl.Series:
+    def _text_times(
+        self, batch: pl.DataFrame, name: str, text: pl.Series, form: str | None
+    ) -> pl.Series:
+        if form and (times := in_form(text, form)).count():
+            return times
         if text.str.contains(":", literal=True).all():
             return from_dates(text)
         times = from_epoch(self._floats(batch, name)[0], text)
@@ -210,3 +217,35 @@ class Parser:
     ) -> CellwardError:
         row = bad.arg_true()[0]
         return self._source.refusal(batch[POSITION][row], name, batch[name][row], problem)
+
+
+class LenientParser(Parser):
+    """Raises for no value, and reads each row alike whatever the other rows hold."""
+
+    def __init__(self, source: Source, notes: Counter[str]) -> None:
+        super().__init__(source, notes)
+        self._bad: list[pl.Series] = []
+
+    def readable(self, rows: pl.DataFrame) -> pl.DataFrame:
+        bad, self._bad = self._bad, []
+        good = rows.filter(~pl.any_horizontal(bad)) if bad else rows
+        self._notes[FAULTS] += rows.height - good.height
+        return good
+
+    def finish(self) -> None:
+        try:
+            super().finish()
+        except CellwardError:
+            self._notes[FAULTS] += 1
+
+    def _text_times(
+        self, batch: pl.DataFrame, name: str, text: pl.Series, form: str | None
+    ) -> pl.Series:
+        times = in_form(text, form) if form else pl.Series(dtype=pl.Int64).clear(len(text))
+        if not text.filter(times.is_null()).str.contains(":", literal=True).all():
+            times = times.fill_null(from_epoch(self._floats(batch, name)[0], text))
+        return times.fill_null(from_dates(text.set(times.is_not_null(), None)))
+
+    def _refuse(self, batch: pl.DataFrame, name: str, bad: pl.Series, problem: str) -> None:
+        if bad.any():
+            self._bad.append(bad.fill_null(False))

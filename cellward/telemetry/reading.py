@@ -18,7 +18,7 @@ from cellward.telemetry.influx import pivoted
 from cellward.telemetry.mapping import NONE, Columns, Mapping
 from cellward.telemetry.rows import BYSTANDERS, feature_columns, parse_rows
 from cellward.telemetry.settling import settle
-from cellward.telemetry.source import Source, lazy_source
+from cellward.telemetry.source import FAULTS, Source, lazy_source
 from cellward.telemetry.table import Telemetry
 
 
@@ -32,7 +32,19 @@ def read_frame(frame: pl.DataFrame, columns: Columns | Mapping) -> Telemetry:
     return _read([lazy_source("The table", frame.lazy())], columns)
 
 
-def _read(sources: Iterable[Source], columns: Columns | Mapping) -> Telemetry:
+def read_leniently(paths: Sequence[Path], mapping: Mapping) -> Telemetry:
+    """As `read_telemetry`, but no subscriber's values can make it refuse the others' rows.
+
+    A row with a bad value is left out, and so is a second value of an InfluxDB field. A doubtful
+    mark is a decimal mark, a doubtful label is an attack, and rows with one subscriber and time are
+    merged however many they are. The note `FAULTS` counts these. A damaged file still raises.
+    """
+    return _read(map(file_source, paths), mapping, strict=False)
+
+
+def _read(
+    sources: Iterable[Source], columns: Columns | Mapping, *, strict: bool = True
+) -> Telemetry:
     mapping = columns if isinstance(columns, Mapping) else None
     notes: Counter[str] = Counter()
     parts, origins = [], []
@@ -40,15 +52,15 @@ def _read(sources: Iterable[Source], columns: Columns | Mapping) -> Telemetry:
         if not source.names:
             raise CellwardError(f"{source.origin} has no rows: export it again.")
         with read_errors(source.origin):
-            wide = pivoted(source)
+            wide = pivoted(source, strict=strict)
             if mapping is None:
                 assert isinstance(columns, Columns)
                 mapping = settle(wide, columns)
-            parts.append(parse_rows(wide, mapping, notes))
+            parts.append(parse_rows(wide, mapping, notes, strict=strict))
         origins.append(source.origin)
     if mapping is None:
         raise CellwardError("No telemetry was given: name at least one file.")
-    return from_rows(pl.concat(parts), ", ".join(origins), columns, mapping, notes)
+    return from_rows(pl.concat(parts), ", ".join(origins), columns, mapping, notes, strict=strict)
 
 
 def from_rows(
@@ -57,11 +69,15 @@ def from_rows(
     columns: Columns | Mapping,
     mapping: Mapping,
     notes: Counter[str],
+    *,
+    strict: bool = True,
 ) -> Telemetry:
     """Finish what `parse_rows` began under `mapping`, which is `columns` or was settled by them."""
     settling = isinstance(columns, Columns)
+    if rows.is_empty() and notes[FAULTS]:
+        raise CellwardError(f"{origin} has a bad value in every row: `cellward doctor` names one.")
     _refuse_empty(rows, mapping, origin, each=settling and bool(columns.features))
-    telemetry = clean(rows, mapping, notes)
+    telemetry = clean(rows, mapping, notes, strict=strict)
     return _without_unfounded_labels(telemetry, origin, settling=settling)
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from cellward.errors import CellwardError
 from cellward.telemetry import names, ncsrd
 from cellward.telemetry.mapping import Mapping
-from cellward.telemetry.parsing import Parser, as_text
+from cellward.telemetry.parsing import LenientParser, Parser, as_text
 from cellward.telemetry.profiles import NCSRD, locate, recognise
 from cellward.telemetry.settling import require, well_known
 from cellward.telemetry.source import POSITION, Source
@@ -25,13 +25,16 @@ def feature_columns(mapping: Mapping) -> list[str]:
     return [f"feature {number}" for number in range(len(mapping.features))]
 
 
-def parse_rows(source: Source, mapping: Mapping, notes: Counter[str]) -> pl.DataFrame:
+def parse_rows(
+    source: Source, mapping: Mapping, notes: Counter[str], *, strict: bool
+) -> pl.DataFrame:
     """Columns `entity`, `time` (µs), `cell`, `label`, `kind` and the `feature_columns`.
 
-    Only `entity` is never null. What is dropped or mended is added to `notes`.
+    Only `entity` is never null. What is dropped or mended is added to `notes`. A bad value
+    raises if `strict`, and otherwise its row is left out.
     """
     plan = _plan(source, mapping)
-    parser = Parser(source, notes)
+    parser = (Parser if strict else LenientParser)(source, notes)
     wanted = list(dict.fromkeys(plan.columns()))
     parts = [_parse(batch, plan, parser, mapping, notes) for batch in source.batches(wanted)]
     parser.finish()
@@ -171,7 +174,7 @@ def _typed(
 def _parse(
     batch: pl.DataFrame, plan: _Plan, parser: Parser, mapping: Mapping, notes: Counter[str]
 ) -> pl.DataFrame:
-    rows = _typed(batch, plan, parser, mapping, notes)
+    rows = parser.readable(_typed(batch, plan, parser, mapping, notes))
     for reason, applies, missing in (
         ("empty rows dropped", True, pl.all_horizontal(pl.all().is_null())),
         ("rows without a time dropped", plan.time, pl.col("time").is_null()),

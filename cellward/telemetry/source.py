@@ -13,6 +13,8 @@ MAX_LINE = 8_000_000
 
 POSITION = "\0position"
 """The column of each batch that says where a row stood, counting from 1."""
+FAULTS = "faults for which a strict reading refuses the table"
+"""The note that counts them. `read_leniently` says what becomes of each."""
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,10 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Over 1% of an edge's input is unreadable or too late."}
+      - alert: CellwardBadFiles
+        expr: cellward_data_faults > 0
+        labels: {severity: warning}
+        annotations: {summary: "An edge's files have bad rows: run `cellward doctor` there."}
       - alert: CellwardRoundsAbort
         expr: increase(cellward_events_total{event="aborted"}[30m]) > 3
         labels: {severity: warning}

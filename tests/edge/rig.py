@@ -10,6 +10,7 @@ from cellward.detector.order import CountOrder, Order, TrainOrder
 from cellward.detector.terms import Enquiry, Terms
 from cellward.edge.recovery import LEDGER
 from cellward.edge.service import EdgeSettings, edge_app
+from cellward.edge.source import FileSource
 from cellward.federation import messages
 from cellward.federation.audit import AUDIT_LOG, entries
 from cellward.federation.binding import Summing
@@ -74,8 +75,8 @@ class Rig:
             totals=RunningTotals(kit / "totals.json"),
         )
 
-    def start(self, period_hours=24, check=None, **policy):
-        """Also a restart."""
+    def start(self, period_hours=24, check=None, files=None, **policy):
+        """Also a restart. With `files` the edge reads those, and not `rows`."""
         self.settings = EdgeSettings.read(self.kits / "north" / "edge.toml").changed(
             period_hours=period_hours,
             check=check or {},
@@ -83,7 +84,7 @@ class Rig:
         )
         self.state.mkdir(exist_ok=True)
         self.kit, self.journal = Kit(self.settings), Journal(self.state)
-        source = SimpleNamespace(read=self.read)
+        source = FileSource(files, self.journal) if files else SimpleNamespace(read=self.read)
         self.app = edge_app(self.settings, self.kit, self.journal, source)
         return self
 

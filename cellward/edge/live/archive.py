@@ -36,7 +36,7 @@ _CROWD = 10
 
 
 def as_telemetry(parts: Iterable[pl.DataFrame], mapping: Mapping) -> Telemetry:
-    """Stored rows, cleaned as a file's are. Their subscribers have their final names already."""
+    """Stored rows, cleaned as a file's are but never refused. Their names are final already."""
     form = no_rows(mapping).select(pl.nth(range(5 + len(mapping.features))))
     tables = (
         pl.concat([form, part], how="diagonal_relaxed").select(form.columns).cast(form.schema)
@@ -44,7 +44,7 @@ def as_telemetry(parts: Iterable[pl.DataFrame], mapping: Mapping) -> Telemetry:
     )
     named = mapping.changed(entity="entity")
     rows = (table.cast({pl.String: pl.Categorical}) for table in tables)
-    return replace(clean(pl.concat(rows), named, Counter()), mapping=mapping)
+    return replace(clean(pl.concat(rows), named, Counter(), strict=False), mapping=mapping)
 
 
 @dataclass(frozen=True)

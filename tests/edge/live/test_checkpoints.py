@@ -105,6 +105,20 @@ def test_one_odd_clock_does_not_end_the_warm_up(checkpoints, network):
         assert archive.ready() == ready
 
 
+def test_a_clock_that_stands_still_does_not_stop_the_training(checkpoints, network):
+    mapping, claim = network.run.record.mapping, checkpoints.claim([0])
+    archive = Archive(checkpoints.database, mapping, Keep())
+    rows = decode_points(network.rows, mapping, Counter()).rows.drop(POSITION).with_columns(lane=0)
+    stuck = rows.with_columns(
+        pl.int_range(pl.len()).cast(pl.Float32).alias("feature 0"),
+        entity=pl.lit("stuck"),
+        time=pl.min("time"),
+    )
+    tiers = archive.divide(pl.concat([rows, stuck]))
+    checkpoints.save(Checkpoint(claim.owner, 0, {0: {}}, None, tiers, [], True))
+    assert len(archive.training([], 24).time) == rows.height + 1
+
+
 def test_an_edge_without_rows_trains_on_none_instead_of_declining(checkpoints, network):
     archive = Archive(checkpoints.database, network.run.record.mapping, Keep())
     rows = archive.training([], 24)
