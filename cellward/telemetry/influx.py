@@ -52,21 +52,20 @@ def pivoted(source: Source, *, strict: bool = True) -> Source:
     check_width(long[field].n_unique(), source.origin)
     if not tags:
         raise CellwardError(f"{source.origin} has fields but no times: export the column _time.")
-    rows = long.height
+    faults = 0
     # Equal hashes are a cheap first test; the exact one takes several times the memory.
     if long.select(*tags, field).hash_rows().n_unique() < long.height:
         long = long.filter(pl.struct(*tags, field, value).is_first_distinct())
-        first, rows = pl.struct(*tags, field).is_first_distinct(), long.height
-        if strict and (clashes := long.filter(~first)).height:
+        repeated = ~long.select(pl.struct(*tags, field).is_first_distinct()).to_series()
+        if (faults := int(repeated.sum())) and strict:
             problem = "is a second value at one time: export one measurement, with its tags"
-            position, name, second = clashes.select(POSITION, field, value).row(0)
+            position, name, second = long.filter(repeated).select(POSITION, field, value).row(0)
             raise source.refusal(position, name, second, problem)
-        long = long.filter(first)
-    notes = {FAULTS: rows - long.height}
+        long = long.filter(~repeated)
     long = long.with_columns(pl.col(POSITION).min().over(tags))
     wide = long.pivot(field, index=[*tags, POSITION], values=value)
     points = lazy_source(source.origin, wide.lazy(), f"point from {source.unit}")
-    return replace(points, notes=notes)
+    return replace(points, notes={FAULTS: faults})
 
 
 def _tables(path: Path, separator: str) -> Iterator[pl.DataFrame]:

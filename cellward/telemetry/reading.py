@@ -35,9 +35,10 @@ def read_frame(frame: pl.DataFrame, columns: Columns | Mapping) -> Telemetry:
 def read_leniently(paths: Sequence[Path], mapping: Mapping) -> Telemetry:
     """As `read_telemetry`, but no subscriber's values can make it refuse the others' rows.
 
-    A row with a bad value is left out, and so is a second value of an InfluxDB field. A doubtful
-    mark is a decimal mark, a doubtful label is an attack, and rows with one subscriber and time are
-    merged however many they are. The note `FAULTS` counts these. A damaged file still raises.
+    A row with a bad value is left out, and so is a second value of an InfluxDB field. An ambiguous
+    1,234 is read as 1.234, and an ambiguous label such as PortScan as an attack. Rows with the same
+    subscriber and time are merged however many they are. The note `FAULTS` counts all these.
+    A damaged file still raises.
     """
     return _read(map(file_source, paths), mapping, strict=False)
 

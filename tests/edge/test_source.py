@@ -16,7 +16,7 @@ FAULTS = {
     "a doubtful decimal mark": {"up": "1,234"},
     "no time": {"time": "soon"},
     "a time after 2200": {"time": "2999-01-01T00:00:00Z"},
-    "a date among seconds": {"time": "2023-11-14 22:13:20", "up": "5%"},
+    "a percentage, with a date among seconds": {"time": "2023-11-14 22:13:20", "up": "5%"},
     "a mangled identifier": {"imsi": "8.64E+15"},
     "a long identifier": {"imsi": "9" * 300},
     "no label": {"label": "-1"},

@@ -36,7 +36,7 @@ _CROWD = 10
 
 
 def as_telemetry(parts: Iterable[pl.DataFrame], mapping: Mapping) -> Telemetry:
-    """Stored rows, cleaned as a file's are but never refused. Their names are final already."""
+    """Stored rows, cleaned as in `read_leniently`. Their subscribers have their final names."""
     form = no_rows(mapping).select(pl.nth(range(5 + len(mapping.features))))
     tables = (
         pl.concat([form, part], how="diagonal_relaxed").select(form.columns).cast(form.schema)
